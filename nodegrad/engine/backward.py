@@ -1,0 +1,125 @@
+"""Backpropagation: sort the graph, then apply the chain rule from the root to the leaves."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING, Any
+
+from nodegrad.engine.closures import CLOSURE
+from nodegrad.engine.primitives import FLOATS
+
+if TYPE_CHECKING:
+    from nodegrad.engine.value import Value
+
+# Threads may share nodes, such as a model's weights, and both passes write to them.
+_turn = threading.RLock()
+
+
+def nodes(root: Value) -> list[Value]:
+    """Every node under `root`, itself included, with inputs before the results that use them."""
+    if not hasattr(root, "_mark"):
+        raise TypeError(f"a graph's root must be a Value, not {type(root).__name__}")
+    order: list[Value] = []
+    with _turn:
+        _sort(root, order, order)
+    return order
+
+
+def _sort(node: Any, leaves: list[Value], results: list[Value]) -> None:
+    """Walk depth first, listing each node once all its inputs are listed."""
+    seen = node._mark = object()  # a fresh mark, so an interrupted sort leaves nothing to undo
+    if node._rule is None:
+        return leaves.append(node)
+    path: list[Any] = [None]
+    unread: dict[Value, Any] = {}  # how far we are through each wide node on the path
+    while node is not None:
+        if node._rule.wide:
+            inputs = unread.pop(node, None) or iter(node._left)
+            for x in inputs:
+                if x is not None and x._mark is not seen:
+                    unread[node] = inputs
+                    break
+            else:
+                x = None
+        else:
+            x = node._left
+            if x is None or x._mark is seen:
+                x = node._right
+        if x is None or x._mark is seen:
+            results.append(node)
+            node = path.pop()
+            continue
+        x._mark = seen
+        if x._rule is None:
+            leaves.append(x)
+        else:
+            path.append(node)
+            node = x
+
+
+def backward(root: Value) -> None:
+    """Fill in `.grad` under `root`. If that fails or is interrupted, the leaves are as before."""
+    leaves: list[Value] = []
+    results: list[Value] = []
+    with _turn:
+        _sort(root, leaves, results)
+        before = [leaf.grad for leaf in leaves]
+        try:
+            if not _quick_pass(root, results, leaves):
+                _reset(leaves, before)
+                _careful_pass(root)
+        except BaseException:
+            _reset(leaves, before)
+            _reset(results, [0.0] * len(results))
+            raise
+
+
+def _quick_pass(root: Value, results: list[Any], leaves: list[Value]) -> bool:
+    """The chain rule in plain floats. False if it met a pole or made a NaN."""
+    for node in results:
+        node.grad = 0.0
+    root.grad += 1.0
+    try:
+        for node in reversed(results):
+            op, grad, left, right = node._rule, node.grad, node._left, node._right
+            if not op.wide:
+                a, b = node._left_data, node._right_data
+                if left is not None:
+                    slope = op.left
+                    if type(slope) is not float:
+                        slope = slope(FLOATS, a) if b is None else slope(FLOATS, a, b)
+                    left.grad += grad * slope
+                if right is not None:
+                    slope = op.right
+                    right.grad += grad * (slope if type(slope) is float else slope(FLOATS, a, b))
+            elif op is CLOSURE:
+                node._backward()
+            else:
+                for x, slope in zip(left, op.slopes(FLOATS, node._left_data, left)):  # noqa: B905
+                    if x is not None:
+                        x.grad += grad * slope
+    except (ArithmeticError, ValueError):
+        return False
+    for leaf in leaves:
+        if leaf._closure:
+            leaf._closure()
+        if leaf.grad != leaf.grad:  # a NaN anywhere flows on down, so the leaves tell
+            return False
+    return True
+
+
+def _careful_pass(root: Value) -> None:
+    """The same with infinities handled: flat sides block them, and a true NaN is an error."""
+    from nodegrad.engine.gradients import float_gradients, nan_error
+    from nodegrad.engine.tape import Tape
+
+    tape = Tape(root)
+    for i, (node, grad) in enumerate(zip(tape.nodes, float_gradients(tape), strict=True)):
+        node.grad = grad + (node.grad if node._rule is None else 0.0)
+        if node.grad != node.grad:
+            raise nan_error(tape, i, f"{grad} is added to the .grad it had, which needs zeroing")
+
+
+def _reset(targets: list[Value], grads: list[float]) -> None:
+    for node, grad in zip(targets, grads, strict=True):
+        node.grad = grad

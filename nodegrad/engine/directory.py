@@ -1,0 +1,50 @@
+"""Finding a node by itself or by its label."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+
+class LookupFailed(KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would put the whole message in quotes
+
+
+class Directory:
+    def __init__(self, nodes: Sequence[Any], labels: Sequence[str]) -> None:
+        self.nodes = nodes
+        self.positions = {node: i for i, node in enumerate(nodes)}
+        self.labelled: dict[str, list[int]] = {}
+        for i, label in enumerate(labels):
+            if label:
+                self.labelled.setdefault(label, []).append(i)
+
+    def find(self, key: Any) -> int:
+        """The position of the one node that `key` means. An error lists the candidates."""
+        if not isinstance(key, str):
+            if key not in self.positions:
+                raise LookupFailed(f"{key!r} is not a node of this graph")
+            return self.positions[key]
+        matches = self.labelled.get(key, [])
+        if not matches:
+            raise LookupFailed(f"no node is labelled {key!r}; {self._suggest(key)}")
+        if len(matches) > 1:
+            found = listing([repr(self.nodes[i]) for i in matches])
+            raise LookupFailed(
+                f"{len(matches)} nodes are labelled {key!r}, so pass the node itself: {found}"
+            )
+        return matches[0]
+
+    def _suggest(self, key: str) -> str:
+        from difflib import get_close_matches
+
+        if not self.labelled:
+            return "this graph has no labels: write Value(1.0, label='x') or set v.label"
+        labels = dict.fromkeys([*get_close_matches(key, self.labelled), *self.labelled])
+        return "the labels are " + listing([repr(label) for label in labels])
+
+
+def listing(items: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more

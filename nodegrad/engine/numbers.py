@@ -1,0 +1,34 @@
+"""What counts as a number, and what to tell the user about things that do not."""
+
+from __future__ import annotations
+
+from numbers import Number, Real
+from typing import Any
+
+
+def is_number(x: Any) -> bool:
+    if isinstance(x, (float, int, Real)):
+        return True
+    if hasattr(x, "dtype"):  # NumPy's bool, and its arrays of no dimensions
+        return getattr(x, "shape", None) == () and getattr(x.dtype, "kind", "O") in "biuf"
+    return isinstance(x, Number) and not isinstance(x, complex)  # Decimal
+
+
+def as_float(x: Any, place: str) -> float:
+    """`x` as a float64. `place` names what needs it, for the error."""
+    if not is_number(x):
+        raise TypeError(f"{place} needs a real number, not {type(x).__name__}: {_advice(x)}")
+    number = float(x)
+    if number != number:
+        raise ValueError(f"{place} got NaN: drop or fill in the missing number first")
+    return number
+
+
+def _advice(x: Any) -> str:
+    if hasattr(x, "_prev"):
+        return "write v.data for a node's number, or v.detach() for a new leaf that holds it"
+    if isinstance(x, (str, bytes)):
+        return "write float(text) to convert it"
+    if hasattr(x, "__iter__"):
+        return "a node holds one number, so write [Value(x) for x in xs]"
+    return "write a number, as in Value(0.0)"

@@ -1,0 +1,77 @@
+"""The `m` that the op table's formulas compute with, for floats and for NumPy arrays.
+
+A formula such as `lambda m, x: m.exp(-x)` is written once and runs on whatever `m` works with.
+Every `m` has the functions of the `math` module, by the same names, and those of `Arithmetic`.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nodegrad.engine.op import Op
+
+
+class Arithmetic:
+    """What formulas need beyond `math`, in terms that hold for any kind of number."""
+
+    def apply(self, op: Op, *operands: Any) -> Any:
+        """Use one op inside the formula of another."""
+        return op.forward(self, *operands)
+
+    def where(self, condition: Any, a: Any, b: Any) -> Any:
+        return a if condition else b
+
+    def sum(self, terms: Iterable[Any]) -> Any:
+        return sum(terms, 0.0)
+
+    def dot(self, weights: Sequence[Any], inputs: Sequence[Any], bias: Any) -> Any:
+        return sum(map(operator.mul, weights, inputs), bias)
+
+    def max(self, xs: Sequence[Any]) -> Any:
+        # The second test lets a NaN through, so that it cannot vanish unseen.
+        return functools.reduce(lambda a, b: self.where((a >= b) | (a != a), a, b), xs)
+
+
+class _Floats(Arithmetic):
+    """Python floats: outside a function's domain, `math` raises."""
+
+    def __init__(self) -> None:
+        for name in dir(math):
+            if not name.startswith("_"):
+                setattr(self, name, getattr(math, name))
+
+
+class _Arrays(Arithmetic):
+    """NumPy arrays: outside a function's domain the answer is NaN, and at a pole infinite."""
+
+    def __getattr__(self, name: str) -> Any:
+        import numpy as np
+
+        return getattr(np, name, None) or functools.partial(one_by_one, getattr(math, name))
+
+    def where(self, condition: Any, a: Any, b: Any) -> Any:
+        import numpy as np
+
+        return np.where(condition, a, b)
+
+
+def one_by_one(function: Callable[..., Any], *arrays: Any) -> Any:
+    """Run a function of floats over arrays, with NaN wherever it has no real answer."""
+    import numpy as np
+
+    def at(*point: float) -> float:
+        try:
+            return float(function(*point))
+        except (ArithmeticError, ValueError, TypeError, AssertionError):
+            return math.nan
+
+    return np.asarray(np.frompyfunc(at, len(arrays), 1)(*arrays), dtype=float)
+
+
+FLOATS: Any = _Floats()
+ARRAYS: Any = _Arrays()

@@ -1,0 +1,116 @@
+"""Expected values from mpmath, and the inputs that tests generate from the op table."""
+
+import itertools
+import math
+import random
+
+import mpmath
+
+from nodegrad import Value
+from nodegrad.engine.ops import TABLE
+from nodegrad.engine.primitives import Arithmetic
+from nodegrad.engine.value import apply
+
+OPS = list(TABLE.values())
+
+
+class Exact(Arithmetic):
+    """The `m` that runs a formula in mpmath."""
+
+    def __getattr__(self, name):
+        return getattr(mpmath, "power" if name == "pow" else name)
+
+
+# Where the table's formula is arranged for floats, the textbook's stands here as a second
+# opinion. Any other op is compared with its own forward formula, run in mpmath.
+DEFINITIONS = {
+    "sigmoid": lambda x: 1 / (1 + mpmath.exp(-x)),
+    "softplus": lambda x: mpmath.log1p(mpmath.exp(x)),
+    "gelu": lambda x: x * mpmath.ncdf(x),
+    "relu": lambda x: max(x, 0),
+    "leaky_relu": lambda x, slope: max(x, 0) + slope * min(x, 0),
+    "clip": lambda x, low, high: min(max(x, low), high),
+    "maximum": lambda *xs: max(xs),
+    "minimum": lambda *xs: min(xs),
+    "logsumexp": lambda *xs: mpmath.log(sum(map(mpmath.exp, xs))),
+    "dot": lambda w, x, b: w * x + b,
+}
+
+
+def exact(op, *xs):
+    definition = DEFINITIONS.get(op.name)
+    return definition(*xs) if definition else op.forward(Exact(), *xs)
+
+
+def exact_derivative(op, point, orders):
+    """A partial derivative by differences in enough digits to see the slope of a far tail."""
+    with mpmath.workdps(420):
+        xs = [mpmath.mpf(x) for x in point]
+        scales = [abs(x) or 1 for x in xs]
+
+        def scaled(*steps):
+            return exact(op, *(x + s * h for x, s, h in zip(xs, scales, steps, strict=True)))
+
+        result = mpmath.diff(scaled, [0] * len(xs), orders, h=mpmath.mpf(10) ** -40)
+        return result / mpmath.fprod(s**k for s, k in zip(scales, orders, strict=True))
+
+
+def arity(op):
+    return len(op.partials) or 3
+
+
+def defined(op, point):
+    try:
+        return math.isfinite(op.value(point))
+    except (ArithmeticError, ValueError):
+        return False
+
+
+def points(op, sizes, most=60):
+    """Points of the op's domain, away from its kinks, with operands of the given sizes."""
+    numbers = [sign * size for size in sizes for sign in (1, -1)]
+    grid = list(itertools.permutations(numbers, arity(op)))
+    random.Random(op.name).shuffle(grid)
+    grid = [p for p in grid if defined(op, p) and (op.name != "power" or p[0] > 0)]
+    return grid[: most if arity(op) > 1 else None]
+
+
+def random_graph(rng, leaves, size):
+    """A random expression over every op, with shared nodes and constants. Returns its root."""
+    pool = list(leaves)
+    while len(pool) < len(leaves) + size:
+        op = rng.choice(OPS)
+        count = len(op.partials) or rng.randint(2, 6)
+        operands = [rng.choice(pool[-8:] if rng.random() < 0.6 else pool) for _ in range(count)]
+        if count > 1 and rng.random() < 0.3:
+            operands[rng.randrange(count)] = rng.uniform(-2, 2)
+        numbers = [x._data if isinstance(x, Value) else x for x in operands]
+        if defined(op, numbers) and abs(op.value(numbers)) < 30 and tame(op, numbers):
+            pool.append(apply(op, operands))
+    return apply(TABLE["sum"], pool[len(leaves) :: 3] + pool[-1:])
+
+
+def tame(op, numbers):
+    if op.name == "arctan2" and abs(numbers[0]) < 1e-3:
+        return False  # its branch cut
+    return all(abs(slope) < 100 for slope in op.float_slopes(numbers, numbers))
+
+
+def textbook_net():
+    """The 2-2-2-1 sigmoid net whose numbers are worked out in docs/tutorial.md."""
+    from nodegrad import nn
+
+    model = nn.MLP(2, [2, 2, 1], activation="sigmoid", output_activation="sigmoid")
+    weights = [0.5, -0.3, 0.1, 0.8, 0.2, -0.1, 0.4, -0.6, 0.05, 0.7, 0.1, 0.2, 0.9, -0.5, -0.3]
+    for parameter, weight in zip(model.parameters(), weights, strict=True):
+        parameter.data = weight
+    return model
+
+
+TEXTBOOK_DELTAS = {
+    "z3[0]": -0.552457854359,
+    "z2[0]": -0.123858607442,
+    "z2[1]": 0.061316618778,
+    "z1[0]": -0.001574394618,
+    "z1[1]": 0.017208356209,
+}
