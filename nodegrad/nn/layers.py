@@ -1,0 +1,205 @@
+"""Neurons, layers of them, and a stack of layers."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
+
+from nodegrad.engine import Value, ops
+from nodegrad.engine.functions import FUNCTIONS
+from nodegrad.engine.modes import special
+from nodegrad.engine.value import apply, record, split
+from nodegrad.nn.module import Module
+
+Activation = str | Callable[[Value], Value] | None
+Seed = int | random.Random | None
+
+# Each draws one weight, given a source of randomness and the layer's inputs and outputs.
+INITIALISERS: dict[str, Callable[[Any, int, int], float]] = {
+    "uniform": lambda rng, nin, nout: rng.uniform(-1, 1),
+    "xavier": lambda rng, nin, nout: rng.uniform(-1, 1) * math.sqrt(6 / (nin + nout)),
+    "he": lambda rng, nin, nout: rng.gauss(0, math.sqrt(2 / nin)),
+    "zeros": lambda rng, nin, nout: 0.0,
+}
+
+
+class Neuron(Module):
+    """Two nodes: the weighted sum z = w·x + b, and the activation a. z's gradient is δ.
+
+    activation: the name of an op such as "relu" or "tanh", a function of a node, or None.
+    init:       "uniform" in (-1, 1), "xavier", "he" or "zeros". The bias starts at 0.
+    seed:       with None, weights are drawn from the `random` module's own generator.
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nonlin: bool = True,
+        *,
+        activation: Activation = "relu",
+        init: str = "uniform",
+        seed: Seed = None,
+        fan_out: int = 1,
+    ) -> None:
+        _check_size(nin, "the number of inputs")
+        if init not in INITIALISERS:
+            raise ValueError(f"unknown init {init!r}; choose from {', '.join(INITIALISERS)}")
+        rng, draw = _generator(seed), INITIALISERS[init]
+        self.w = [Value(draw(rng, nin, fan_out), label=f"w[{j}]") for j in range(nin)]
+        self.b = Value(0.0, label="b")
+        self.activation = _checked_activation(activation)
+        self.nonlin = bool(nonlin) and self.activation is not None
+
+    def __call__(self, x: Any) -> Value:
+        return _fire([self], x)[0]
+
+    def parameters(self) -> list[Value]:
+        return [*self.w, self.b]
+
+    def _place(self, layer: int, position: int) -> None:
+        """Name the parameters after where the neuron sits, for reports and pictures."""
+        for j, weight in enumerate(self.w):
+            weight.label = f"w{layer}[{position},{j}]"
+        self.b.label = f"b{layer}[{position}]"
+        self.b._neuron = (layer, position, self.nonlin)
+
+    @property
+    def kind(self) -> str:
+        """The activation's name."""
+        activation = self.activation if self.nonlin else "linear"
+        return str(getattr(activation, "__name__", activation))
+
+    def __repr__(self) -> str:
+        kind = "ReLU" if self.kind == "relu" else self.kind.title().replace("_", "")
+        return f"{kind}Neuron({len(self.w)})"
+
+
+class Layer(Module):
+    """`nout` neurons that read the same `nin` inputs. It takes `Neuron`'s options."""
+
+    def __init__(self, nin: int, nout: int, *, seed: Seed = None, **options: Any) -> None:
+        _check_size(nout, "the number of neurons")
+        rng = _generator(seed)
+        self.neurons = [Neuron(nin, seed=rng, fan_out=nout, **options) for _ in range(nout)]
+        self._place(1)
+
+    def __call__(self, x: Any) -> Any:
+        if all(type(neuron).__call__ is _PLAIN_CALL for neuron in self.neurons):
+            outputs = _fire(self.neurons, x)
+        else:
+            outputs = [neuron(x) for neuron in self.neurons]
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def parameters(self) -> list[Value]:
+        return [p for neuron in self.neurons for p in neuron.parameters()]
+
+    def _place(self, layer: int) -> None:
+        for position, neuron in enumerate(self.neurons):
+            neuron._place(layer, position)
+
+    def __repr__(self) -> str:
+        return f"Layer of [{', '.join(map(repr, self.neurons))}]"
+
+
+class MLP(Module):
+    """Layers of the sizes in `nouts`, each reading the one before. The last is linear by default.
+
+    >>> model = MLP(2, [4, 1], activation="tanh", init="xavier", seed=0)
+    >>> len(model.parameters())
+    17
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nouts: Sequence[int],
+        activation: Activation = "relu",
+        output_activation: Activation = None,
+        init: str = "uniform",
+        seed: Seed = None,
+    ) -> None:
+        if not hasattr(nouts, "__len__") or len(nouts) == 0:
+            raise ValueError(f"nouts lists each layer's size, as in MLP(2, [4, 1]); got {nouts!r}")
+        rng, sizes = _generator(seed), [nin, *nouts]
+        activations = [activation] * (len(nouts) - 1) + [output_activation]
+        self.layers = [
+            Layer(sizes[k], sizes[k + 1], activation=activations[k], init=init, seed=rng)
+            for k in range(len(nouts))
+        ]
+        for number, layer in enumerate(self.layers[1:], 2):
+            layer._place(number)
+
+    def __call__(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def parameters(self) -> list[Value]:
+        return [p for layer in self.layers for p in layer.parameters()]
+
+    def __repr__(self) -> str:
+        return f"MLP of [{', '.join(map(repr, self.layers))}]"
+
+
+_PLAIN_CALL = Neuron.__call__
+
+
+def _fire(neurons: Sequence[Neuron], x: Any) -> list[Value]:
+    """Each neuron's output. They share the work of reading `x`."""
+    x = x.tolist() if hasattr(x, "tolist") else x
+    x = list(x) if hasattr(x, "__iter__") else [x]
+    inputs, numbers, kind = ((), (), None) if special else split(x, "a neuron's input")
+    outputs = []
+    for neuron in neurons:
+        w, b = neuron.w, neuron.b
+        if len(w) != len(x):
+            raise ValueError(f"this neuron takes {len(w)} input(s), but was given {len(x)}")
+        try:
+            data = None if special else (*[weight._data for weight in w], *numbers, b._data)
+        except AttributeError:  # the user has put a plain number among the parameters
+            data = None
+        if data and len(numbers) == len(x):
+            z = record(ops.DOT, (*w, *inputs, b), data, kind or type(b))
+        else:
+            z = apply(ops.DOT, (*w, *x, b))
+        if neuron.nonlin:
+            activation = neuron.activation or "relu"
+            z = getattr(z, activation)() if isinstance(activation, str) else activation(z)
+        outputs.append(z)
+    return outputs
+
+
+def _generator(seed: Seed) -> Any:
+    if seed is None:
+        return random
+    return random.Random(int(seed)) if isinstance(seed, Integral) else seed
+
+
+def _check_size(size: Any, what: str) -> None:
+    if not isinstance(size, Integral) or int(size) < 1:
+        raise ValueError(f"{what} must be a whole number from 1 up, not {size!r}")
+
+
+def _checked_activation(activation: Activation) -> Activation:
+    """None for no activation, and the name for any op of the table, so that it can be saved."""
+    ops_of_one = {
+        name: function
+        for name, function in FUNCTIONS.items()
+        if len(function.op.partials) - len(function.op.defaults) == 1
+    }
+    if callable(activation):
+        name = getattr(activation, "__name__", "")
+        is_ours = name in ops_of_one and activation in (ops_of_one[name], getattr(Value, name))
+        return name if is_ours else activation
+    name = str(activation).lower()
+    if name in ("none", "linear", "identity"):
+        return None
+    if name not in ops_of_one:
+        raise ValueError(
+            f"unknown activation {activation!r}; choose relu, leaky_relu, gelu, tanh, sigmoid, "
+            "softplus, another op of one input, a function, or None"
+        )
+    return name
