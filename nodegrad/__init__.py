@@ -14,6 +14,8 @@ from nodegrad.engine.value import Value
 
 if TYPE_CHECKING:
     from nodegrad import nn as nn
+    from nodegrad.check import check_gradient as check_gradient
+    from nodegrad.check import check_op as check_op
     from nodegrad.check import gradcheck as gradcheck
     from nodegrad.viz import draw as draw
 
@@ -24,9 +26,11 @@ globals().update(_FUNCTIONS)
 # These bring in NumPy or Graphviz, so they load on first use.
 _LAZY = {
     "gradcheck": "check",
+    "check_op": "check",
+    "check_gradient": "check",
     "draw": "viz",
 }
-_SUBMODULES = ("check", "nn", "viz")
+_SUBMODULES = ("check", "nn", "testing", "viz")
 
 # `sum` and `abs` are left out, so that `import *` does not hide Python's own.
 __all__ = [

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from nodegrad.engine.op import Op
 
 
+# How a user's function may say that a point is outside its domain. A complex result, for one,
+# ends in a TypeError.
+NO_ANSWER = (ArithmeticError, ValueError, TypeError, AssertionError)
+
+
 class Arithmetic:
     """What formulas need beyond `math`, in terms that hold for any kind of number."""
 
@@ -66,8 +71,8 @@ def one_by_one(function: Callable[..., Any], *arrays: Any) -> Any:
 
     def at(*point: float) -> float:
         try:
-            return float(function(*point))
-        except (ArithmeticError, ValueError, TypeError, AssertionError):
+            return math.nan if any(map(math.isnan, point)) else float(function(*point))
+        except NO_ANSWER:
             return math.nan
 
     return np.asarray(np.frompyfunc(at, len(arrays), 1)(*arrays), dtype=float)

@@ -1,0 +1,135 @@
+"""`check_gradient`: a hand-written gradient of a plain NumPy function, with no graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nodegrad.check.causes import Fault, explain
+from nodegrad.check.chain import is_loose
+from nodegrad.check.ladder import SHORT, Array, Slopes
+from nodegrad.check.measure import agree, measure
+from nodegrad.check.report import Report, Row, verdicts
+from nodegrad.engine.primitives import NO_ANSWER
+from nodegrad.support.progress import Progress
+
+_UNSTEADY = "f is not deterministic: seed it, or draw its random numbers outside it"
+_TOO_ROUGH = "no step is small enough to measure f here: try another point"
+
+
+def check_gradient(f: Callable[[Any], Any], grad_f: Any, x: Any) -> Report:
+    """Compare `grad_f(x)` with finite differences of `f`, one row for each element of `x`.
+
+    `x` is a number, an array of any shape, or a dict of arrays such as {"W1": ..., "b1": ...}.
+    `f` returns one number, and `grad_f` something shaped like `x`. Each gets its own copy of `x`.
+    """
+    layout = _Layout(x)
+    gradient = grad_f(layout.unpack(layout.point)) if callable(grad_f) else grad_f
+    analytic = layout.pack_gradient(gradient)
+
+    def value_at(point: Array) -> float:
+        value = np.asarray(f(layout.unpack(point)))
+        if value.size != 1:
+            raise ValueError(f"f must return one number, not an array of shape {value.shape}")
+        return float(value.item())
+
+    centre = value_at(layout.point)
+    if not np.isfinite(centre):
+        raise ValueError(f"f(x) is {centre}, so it has no gradient to check")
+    steady = value_at(layout.point) == value_at(layout.point) == centre
+    with np.errstate(all="ignore"):
+        found = Slopes.unknown(len(analytic))
+        if steady:
+            found = _measure(value_at, layout.point, centre, analytic)
+        return _report(layout, analytic, found, _TOO_ROUGH if steady else _UNSTEADY)
+
+
+def _measure(value_at: Callable[[Array], float], x: Array, centre: float, claims: Array) -> Slopes:
+    def nudged(k: int, to: float) -> float:
+        if to == x[k] or not np.isfinite(to):
+            return centre if to == x[k] else np.nan
+        point = x.copy()
+        point[k] = to
+        try:
+            return value_at(point)
+        except NO_ANSWER:
+            return np.nan
+
+    def evaluate(lanes: Array, points: Array) -> Array:
+        values = np.empty(points.shape)
+        if len(points) != 2 * SHORT + 1:
+            progress.total += points.size
+        for column, k in enumerate(lanes):
+            values[:, column] = [nudged(k, to) for to in points[:, column]]
+            progress.advance(len(points))
+        return values
+
+    with Progress((2 * SHORT + 1) * len(x), "checking") as progress:
+        return measure(evaluate, x, abs(x), claims, one_op=False)
+
+
+def _report(layout: _Layout, analytic: Array, found: Slopes, why_unresolved: str) -> Report:
+    wrong = ~found.kink & ~np.isnan(found.slope) & ~agree(analytic, found.slope, found.bound)
+    columns = (
+        *(analytic, found.slope, found.bound, verdicts(wrong, found.kink, found.slope)),
+        *(found.left, found.right, is_loose(found.slope, found.bound)),
+    )
+    cells = zip(*(column.tolist() for column in columns), strict=True)
+    places = list(layout.places())
+    rows = [Row(node, name, *c) for (_, node, name), c in zip(places, cells, strict=True)]
+    faults = []
+    for k in np.flatnonzero(wrong).tolist():
+        row = rows[k]
+        says = f"{row.name} is given the gradient {row.analytic:.8g}, but nudging it gives "
+        numbers = (row.analytic, row.numeric, row.error_bound)
+        faults.append(Fault(k, places[k][0], row.name, f"{says}{row.numeric:.8g}", *numbers))
+    remarks = explain(faults)
+    for fault in faults:
+        rows[fault.position].culprit, rows[fault.position].note = True, fault.cause
+    for row in rows:
+        if row.verdict == "unresolved":
+            row.note = why_unresolved
+    if faults and layout.is_dict:
+        bad = dict.fromkeys(str(fault.kind) for fault in faults)
+        good = [str(key) for key in layout.arrays if str(key) not in bad]
+        remarks.insert(0, f"Wrong in {', '.join(bad)}; right in {', '.join(good) or 'none'}.")
+    return Report(rows, remarks)
+
+
+class _Layout:
+    """`x` as one flat vector, and back."""
+
+    def __init__(self, x: Any) -> None:
+        self.is_dict = isinstance(x, Mapping)
+        self.arrays = {k: np.array(v, float) for k, v in (x if self.is_dict else {"x": x}).items()}
+        self.point = np.concatenate([[], *(array.ravel() for array in self.arrays.values())])
+        if not self.point.size or not np.isfinite(self.point).all():
+            raise ValueError("x must hold at least one number, and only finite ones")
+
+    def unpack(self, point: Array) -> Any:
+        parts, start = {}, 0
+        for key, array in self.arrays.items():
+            parts[key] = point[start : start + array.size].reshape(array.shape).copy()[()]
+            start += array.size
+        return parts if self.is_dict else parts["x"]
+
+    def pack_gradient(self, gradient: Any) -> Array:
+        parts = gradient if self.is_dict else {"x": gradient}
+        if not isinstance(parts, Mapping) or not set(self.arrays) <= set(parts):
+            raise ValueError(f"the gradient must be a dict with x's keys, {list(self.arrays)}")
+        for key, array in self.arrays.items():
+            if np.shape(parts[key]) != array.shape:
+                raise ValueError(
+                    f"the gradient has shape {np.shape(parts[key])}, but {key} has shape "
+                    f"{array.shape}: look for a missing transpose, sum or reshape"
+                )
+        return np.concatenate([np.asarray(parts[key], float).ravel() for key in self.arrays])
+
+    def places(self) -> Any:
+        """For each element: its array's key, its index as `report[...]` takes it, and its name."""
+        for key, array in self.arrays.items():
+            for index in np.ndindex(array.shape):
+                node = (key, *index) if self.is_dict else index[0] if len(index) == 1 else index
+                yield key, node, f"{key}[{','.join(map(str, index))}]" if index else str(key)

@@ -1,0 +1,89 @@
+"""Naming the likely cause of a wrong number, and wording the remarks."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from nodegrad.engine.directory import listing
+
+
+@dataclass
+class Fault:
+    """One thing that is wrong. Faults of the same `kind` share a remark."""
+
+    position: int  # of the node, or of the element of x
+    kind: Hashable
+    name: str
+    statement: str  # what was given and what was measured
+    given: float
+    expected: float
+    bound: float
+    cause: str = ""  # left empty, it is guessed from the numbers
+    of_rule: bool = False  # the fault is in what the node passes back, not in its own gradient
+
+
+def explain(faults: Sequence[Fault]) -> list[str]:
+    """Fill in each fault's cause, and return a remark for each group of like faults."""
+    kinds: dict[Hashable, list[Fault]] = defaultdict(list)
+    for fault in faults:
+        kinds[fault.kind].append(fault)
+    remarks = []
+    for members in kinds.values():
+        steady = _steady_factor(members)
+        groups: dict[str, list[Fault]] = defaultdict(list)
+        for fault in members:
+            fault.cause = fault.cause or _cause(fault, steady)
+            groups[fault.cause].append(fault)
+        for cause, (first, *others) in sorted(groups.items(), key=lambda item: -len(item[1])):
+            names = list(dict.fromkeys(f.name for f in others if f.name != first.name))
+            likewise = f" Likewise {listing(names, 4)}." if names else ""
+            remarks.append(f"{first.statement}{': ' + cause if cause else ''}.{likewise}")
+    return remarks
+
+
+def matches(a: float, b: float, bound: float) -> bool:
+    return abs(a - b) <= bound + 1e-6 * abs(b)
+
+
+def _steady_factor(faults: Sequence[Fault]) -> bool:
+    """Whether different numbers are all off by one factor, which can then be no accident."""
+    sharp = [f for f in faults if f.bound < 1e-6 * abs(f.expected) < math.inf]
+    ratios = [f.given / f.expected for f in sharp]
+    return len({abs(f.expected) for f in sharp}) > 1 and all(
+        matches(ratio, ratios[0], 1e-5 * abs(ratio)) for ratio in ratios
+    )
+
+
+def _cause(fault: Fault, steady: bool) -> str:
+    given, expected, bound = fault.given, fault.expected, fault.bound
+    if given == 0:
+        return "gradient missing"
+    if not math.isfinite(given - expected):
+        return ""
+    if abs(expected) <= bound:
+        return "nothing depends on it here"
+    if matches(-given, expected, bound):
+        return "sign flipped"
+    ratio = given / expected
+    if not 1e-9 < abs(ratio) < 1e9:
+        return ""
+    small = min(abs(ratio), 1 / abs(ratio))
+    simple = Fraction(small).limit_denominator(12) or Fraction(1, round(1 / small))
+    if steady or (simple != 1 and matches(small, float(simple), 0)):
+        return f"off by a constant factor {ratio:.6g}"
+    return "close, but only the first digits agree" if abs(ratio - 1) < 0.03 else ""
+
+
+def where_defined(function: Callable[..., Any] | None) -> str:
+    """ " (file:line)" for a user's function."""
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return ""
+    path = code.co_filename.removeprefix(os.getcwd() + os.sep)
+    return f" ({path}:{code.co_firstlineno})"

@@ -1,0 +1,130 @@
+"""Measuring `_backward` closures, which have no forward formula, by running the function again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from nodegrad.check.ladder import Array, Slopes
+from nodegrad.check.measure import measure
+from nodegrad.engine import Value
+from nodegrad.engine.modes import Watcher, using
+from nodegrad.engine.primitives import NO_ANSWER
+from nodegrad.support.progress import Progress
+
+
+class _Run(Watcher):
+    """Numbers the nodes of one run, notes their values, and overwrites the chosen ones."""
+
+    def __init__(self, pinned: dict[int, float]) -> None:
+        self.pinned = pinned
+        self.nodes: list[Value] = []
+        self.values: list[float] = []
+        self.detached: list[int] = []
+
+    def made(self, node: Value, copy_of: Value | None = None) -> None:
+        number = len(self.nodes)
+        self.nodes.append(node)
+        self.values.append(node._data)
+        node._data = self.pinned.get(number, node._data)
+        if copy_of is not None:
+            self.detached.append(number)
+
+
+class Rerunner:
+    """Runs `build` once for its graph, and again with some nodes held at other values.
+
+    A node is known in another run by its place in the order of creation.
+    """
+
+    def __init__(self, build: Callable[[], Value]) -> None:
+        self.build = build
+        self.first = _Run({})
+        with using(True, self.first):
+            self.root = build()
+        self.numbers = {node: k for k, node in enumerate(self.first.nodes)}
+
+    def repeats(self) -> bool:
+        """Whether the function computes the same each time. Twice, as a mask may repeat once."""
+        runs = (self._run({}) for _ in range(2))
+        return all(run is not None and run.values == self.first.values for run in runs)
+
+    def _run(self, pins: dict[Value, float]) -> _Run | None:
+        """Another run, or None if it failed or took another path."""
+        made = {self.numbers[node]: x for node, x in pins.items() if node in self.numbers}
+        older = {node: node._data for node in pins if node not in self.numbers}
+        run = _Run({k: self.first.values[k] for k in self.first.detached} | made)
+        try:
+            for node in older:
+                node._data = pins[node]
+            with using(True, run):
+                self.build()
+        except NO_ANSWER:
+            return None
+        finally:
+            for node, data in older.items():
+                node._data = data
+        return run if len(run.nodes) == len(self.first.nodes) else None
+
+    def slopes(
+        self, pairs: Sequence[tuple[Value, Value]], claims: Array, hold: Collection[Value] = ()
+    ) -> Slopes:
+        """For each (input, result), how the result moves with the input while `hold` stays put.
+
+        With every closure's inputs held, closures cannot disturb each other, so one run can nudge
+        many: all that differ in which of their closure's inputs they are.
+        """
+        held = {node: node._data for node in hold}
+        team = _teams(pairs) if hold else list(range(len(pairs)))
+
+        def results(lanes: list[int], points: list[float]) -> list[float]:
+            run = self._run(held | {pairs[k][0]: x for k, x in zip(lanes, points, strict=True)})
+            if run:
+                numbers = [self.numbers.get(pairs[k][1]) for k in lanes]
+                return [math.nan if k is None else run.values[k] for k in numbers]
+            if len(lanes) == 1:
+                return [math.nan]
+            half = len(lanes) // 2  # some nudge spoilt the run for all, so find it
+            return results(lanes[:half], points[:half]) + results(lanes[half:], points[half:])
+
+        def evaluate(lanes: Array, points: Array) -> Array:
+            values = np.full(points.shape, np.nan)
+            teams = np.array(team)[lanes]
+            with Progress(len(points) * (teams.max() + 1), "rerunning") as progress:
+                for number in set(teams.tolist()):
+                    for row, value_row in zip(points, values, strict=True):
+                        chosen = np.flatnonzero((teams == number) & np.isfinite(row))
+                        if len(chosen):
+                            value_row[chosen] = results(
+                                lanes[chosen].tolist(), row[chosen].tolist()
+                            )
+                        progress.advance(1)
+            return values
+
+        x = np.array([source._data for source, _ in pairs])
+        scale = [max(map(abs, (source._data, *result._operands()[1]))) for source, result in pairs]
+        return measure(evaluate, x, np.array(scale) if hold else abs(x), claims, one_op=bool(hold))
+
+
+def _teams(pairs: Sequence[tuple[Value, Value]]) -> list[int]:
+    """Put pairs in teams such that no closure sees two of a team's nudges."""
+    nudged: list[set[Value]] = []
+    watched: list[set[Value]] = []
+    teams = []
+    for source, result in pairs:
+        inputs = set(result._left)
+        free = (
+            k
+            for k in range(len(nudged))
+            if source not in watched[k] and inputs.isdisjoint(nudged[k])
+        )
+        team = next(free, len(nudged))
+        if team == len(nudged):
+            nudged.append(set())
+            watched.append(set())
+        nudged[team].add(source)
+        watched[team] |= inputs
+        teams.append(team)
+    return teams

@@ -1,0 +1,1 @@
+"""Small services that several parts of nodegrad share. They import nothing from it."""
