@@ -1,3 +1,6 @@
+import shutil
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -9,3 +12,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["pygraphviz", "dot"])
+def back_end(request, monkeypatch):
+    """Runs a test once on each way to lay out a graph."""
+    if request.param == "pygraphviz":
+        monkeypatch.setenv("PATH", "")
+    elif not shutil.which("dot"):
+        pytest.skip("no dot binary, so only the pygraphviz back end is tested")

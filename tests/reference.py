@@ -114,3 +114,13 @@ TEXTBOOK_DELTAS = {
     "z1[0]": -0.001574394618,
     "z1[1]": 0.017208356209,
 }
+
+
+AWKWARD_LABELS = ["w_{1}", "a->b", "|x|", "<b>", "a&amp;b", 'w"1', "\\N", "dir\\", "x:y", "δ₁"]
+AWKWARD_LABELS += ["中文", "</svg><script>", "$steps", "", "<!--"]
+
+
+def awkward_graph():
+    root = apply(TABLE["sum"], [Value(1.0, label=label) for label in AWKWARD_LABELS])
+    root.backward()
+    return root

@@ -151,7 +151,8 @@ class Judge:
 
     def _own_fault(self, i: int, expected: float, slack: float, flows: list[float]) -> Fault:
         tape, given = self.tape, float(self.analytic[i])
-        op, (role, layer, _) = tape.ops[i], tape.neurons.get(i, ("", 0, 0))
+        op, (role, place) = tape.ops[i], tape.neurons.get(i, ("", None))
+        layer = place.layer if place else 0
         what = f" = {op.describe(tape.operands[i], '.6g')}" if op and op is not CLOSURE else ""
         statement = (
             f"{tape.name(i)}{f' in layer {layer}' if role else what} has the gradient {given:.8g}, "

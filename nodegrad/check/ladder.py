@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +43,9 @@ class Slopes:
     def kink(self) -> Array:
         return np.asarray(self.left < self.right) | (self.left > self.right)
 
+    def take(self, lanes: Array) -> Slopes:
+        return Slopes(*(getattr(self, field.name)[lanes] for field in fields(self)))
+
     def put(self, lanes: Array, other: Slopes) -> None:
         for field in fields(self):
             getattr(self, field.name)[lanes] = getattr(other, field.name)
@@ -63,10 +65,7 @@ class Ladder:
         self.sides = values[1:].reshape(2, rungs, -1)  # left, right
         self.changes = (self.sides - self.centre) * np.array([-1.0, 1.0])[:, None, None]
         self.exists = np.isfinite(self.changes[:, :_SPAN]).all(axis=1)
-
-    @cached_property
-    def flat(self) -> Array:
-        return np.asarray((self.changes == 0).all(axis=(0, 1)))
+        self.level = (self.changes[:, :SHORT] == 0).all(axis=(0, 1))
 
     def _rounding(self, noise: Array | float) -> Array:
         """How far each change may be off."""

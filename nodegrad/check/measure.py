@@ -27,7 +27,7 @@ def measure(
             ladder = Ladder(evaluate, lanes, x[lanes], scale[lanes] * 2.0**-13, SHORT)
             quick = ladder.read()
             found.put(lanes, quick)
-            is_tight = ladder.flat | (quick.bound <= tight * abs(quick.slope))
+            is_tight = ladder.level | (quick.bound <= tight * abs(quick.slope))
             settled[lanes] = is_tight & ~quick.kink & agree(claims[lanes], quick.slope, quick.bound)
 
         # The long ladder starts at the last digit of x and ends far above its neighbours.
@@ -39,9 +39,7 @@ def measure(
                 ladder = Ladder(
                     _within(evaluate, scale), lanes, x[lanes], lowest[lanes], int(count)
                 )
-                found.put(
-                    lanes, ladder.read(_hidden_noise(evaluate, lanes, x[lanes], ladder), one_op)
-                )
+                found.put(lanes, _read_long(evaluate, lanes, x[lanes], ladder, one_op))
     return found
 
 
@@ -64,6 +62,14 @@ def _within(evaluate: Evaluate, scale: Array) -> Evaluate:
     return bounded
 
 
+def _read_long(evaluate: Evaluate, lanes: Array, x: Array, ladder: Ladder, smooth: bool) -> Slopes:
+    found = ladder.read(_hidden_noise(evaluate, lanes, x, ladder), smooth)
+    # What is level on both sides has no kink, however close by the next one is.
+    if (level := found.kink & ladder.level).any():
+        found.put(level, ladder.read(0.0, smooth).take(level))
+    return found
+
+
 def _hidden_noise(evaluate: Evaluate, lanes: Array, x: Array, ladder: Ladder) -> Array:
     """The rounding that a formula hides when it loses digits, as log(1 + exp(x)) does at -15.
 
@@ -72,8 +78,7 @@ def _hidden_noise(evaluate: Evaluate, lanes: Array, x: Array, ladder: Ladder) ->
     """
     sizes = abs(ladder.changes)
     smallest = np.where(sizes > 0, sizes, np.inf).min(axis=(0, 1))
-    dead_flat = (sizes[:, :SHORT] == 0).all(axis=(0, 1))
-    noise = np.where(dead_flat, np.minimum(smallest, EPS), 0.0)
+    noise = np.where(ladder.level, np.minimum(smallest, EPS), 0.0)
     plausible = 5e-4 + 1e-6 * abs(ladder.centre)  # anything larger is a true step, as in floor
 
     unsure = np.arange(len(lanes))

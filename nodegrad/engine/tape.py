@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nodegrad.engine.backward import nodes
 from nodegrad.engine.closures import CLOSURE, probe
@@ -13,6 +13,15 @@ from nodegrad.engine.ops import DOT
 
 if TYPE_CHECKING:
     from nodegrad.engine.value import Value
+
+
+class Place(NamedTuple):
+    """Where a neuron sits. It is written on the bias, once, so running the neuron costs no more."""
+
+    layer: int
+    position: int
+    activated: bool
+    family: object  # the same for the neurons of one layer, since layer numbers can repeat
 
 
 class Tape:
@@ -54,24 +63,23 @@ class Tape:
         return users
 
     @cached_property
-    def neurons(self) -> dict[int, tuple[str, int, int]]:
-        """("z" or "a", layer, position) for the weighted sum and activation of each neuron.
-
-        A neuron writes its place on its bias, once, so that running it costs nothing more.
-        """
+    def neurons(self) -> dict[int, tuple[str, Place]]:
+        """The place of each neuron's weighted sum, "z", and of its activation, "a"."""
         found = {}
         for i, op in enumerate(self.ops):
-            if op is DOT and (place := getattr(self.nodes[i]._left[-1], "_neuron", None)):
-                layer, position, activated = place
-                found[i] = ("z", layer, position)
-                if activated and len(self.consumers[i]) == 1:
-                    found[self.consumers[i][0]] = ("a", layer, position)
+            if op is DOT and self.inputs[i]:
+                place = getattr(self.nodes[i]._left[-1], "_neuron", None)
+                if place:
+                    found[i] = ("z", place)
+                    if place.activated and len(self.consumers[i]) == 1:
+                        found[self.consumers[i][0]] = ("a", place)
         return found
 
     def label(self, i: int) -> str:
         """The node's own label, or for a neuron's nodes a name such as z2[0]."""
         if self.nodes[i].label == "" and i in self.neurons:
-            return "{}{}[{}]".format(*self.neurons[i])
+            role, place = self.neurons[i]
+            return f"{role}{place.layer}[{place.position}]"
         return str(self.nodes[i].label)
 
     def name(self, i: int) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from nodegrad.engine import Value, ops
 from nodegrad.engine.functions import FUNCTIONS
 from nodegrad.engine.modes import special
+from nodegrad.engine.tape import Place
 from nodegrad.engine.value import apply, record, split
 from nodegrad.nn.module import Module
 
@@ -59,12 +60,12 @@ class Neuron(Module):
     def parameters(self) -> list[Value]:
         return [*self.w, self.b]
 
-    def _place(self, layer: int, position: int) -> None:
+    def _place(self, layer: int, position: int, family: object) -> None:
         """Name the parameters after where the neuron sits, for reports and pictures."""
         for j, weight in enumerate(self.w):
             weight.label = f"w{layer}[{position},{j}]"
         self.b.label = f"b{layer}[{position}]"
-        self.b._neuron = (layer, position, self.nonlin)
+        self.b._neuron = Place(layer, position, self.nonlin, family)
 
     @property
     def kind(self) -> str:
@@ -97,8 +98,9 @@ class Layer(Module):
         return [p for neuron in self.neurons for p in neuron.parameters()]
 
     def _place(self, layer: int) -> None:
+        family = object()
         for position, neuron in enumerate(self.neurons):
-            neuron._place(layer, position)
+            neuron._place(layer, position, family)
 
     def __repr__(self) -> str:
         return f"Layer of [{', '.join(map(repr, self.neurons))}]"

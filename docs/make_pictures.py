@@ -1,0 +1,86 @@
+"""Draws the pictures in docs/pictures. Run: python docs/make_pictures.py [folder] [suffix]"""
+
+import math
+import random
+import sys
+from pathlib import Path
+
+import nodegrad as ng
+from nodegrad import Value, nn
+
+PICTURES = Path(__file__).parent / "pictures"
+
+
+def neuron():
+    """The README's example."""
+    x1, x2 = Value(2.0, label="x₁"), Value(0.5, label="x₂")
+    w1, w2 = Value(-3.0, label="w₁"), Value(1.0, label="w₂")
+    b = Value(6.3814, label="b")
+    out = (x1 * w1 + x2 * w2 + b).tanh()
+    out.label = "out"
+    return out
+
+
+def shared_node():
+    x = Value(3.0, label="x")
+    return x * x + x
+
+
+def textbook_net():
+    model = nn.MLP(2, [2, 2, 1], activation="sigmoid", output_activation="sigmoid")
+    weights = [0.5, -0.3, 0.1, 0.8, 0.2, -0.1, 0.4, -0.6, 0.05, 0.7, 0.1, 0.2, 0.9, -0.5, -0.3]
+    for parameter, weight in zip(model.parameters(), weights, strict=True):
+        parameter.data = weight
+    cost = -model([1, 0.5]).log()
+    cost.label = "cost"
+    return model, cost
+
+
+def large_loss(by_hand):
+    model, rng = nn.MLP(2, [16, 16, 1], init="he", seed=0), random.Random(0)
+
+    def unrolled(x):
+        for layer in model.layers:
+            x = [sum((w * v for w, v in zip(n.w, x, strict=True)), n.b) for n in layer.neurons]
+            x = x if len(x) == 1 else [z.relu() for z in x]
+        return x[0]
+
+    net = unrolled if by_hand else model
+    loss = sum((net([rng.gauss(0, 1), rng.gauss(0, 1)]) - 1) ** 2 for _ in range(100)) / 100
+    loss.label = "loss"
+    return loss
+
+
+def chain():
+    y = x = Value(0.999, label="x")
+    for _ in range(3000):
+        y = y * x
+    y.label = "y"
+    return y
+
+
+def failed_check():
+    softplus = ng.define_op("softplus", lambda z: math.log1p(math.exp(z)), lambda z: -ng.sigmoid(z))
+    return ng.gradcheck(lambda w, x, y: (softplus(w * x) - y) ** 2, 0.5, 3.0, 1.0)
+
+
+def main(folder=PICTURES, suffix="svg"):
+    model, cost = textbook_net()
+    roots = {
+        "neuron": neuron(),
+        "shared": shared_node(),
+        "net-graph": cost,
+        "folded": large_loss(by_hand=True),
+        "folded-mlp": large_loss(by_hand=False),
+        "chain": chain(),
+    }
+    for name, root in roots.items():
+        root.backward()
+        ng.draw(root, Path(folder, f"{name}.{suffix}"))
+    ng.draw(failed_check(), Path(folder, f"failed.{suffix}"))
+    ng.draw(model, Path(folder, f"network.{suffix}"), loss=cost)
+    ng.draw(nn.MLP(64, [32, 10], seed=0), Path(folder, f"wide.{suffix}"))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,165 @@
+"""The network view: layers of neurons, and weights by sign and size."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from nodegrad.engine import Value
+from nodegrad.engine.gradients import float_gradients
+from nodegrad.engine.tape import Tape
+from nodegrad.nn import MLP, Layer, Module, Neuron
+from nodegrad.nn.module import parts
+from nodegrad.viz import style
+from nodegrad.viz.layout import Digraph
+from nodegrad.viz.style import dot_label, number
+
+_MOST_SHOWN = 10  # neurons in a column
+_MOST_NUMBERED = 6  # weights between two columns that leave room for their numbers
+
+
+def layers_of(model: Module) -> list[list[Neuron]]:
+    """A model's layers, in the order that it holds them."""
+    if isinstance(model, MLP):
+        return [layer.neurons for layer in model.layers]
+    if isinstance(model, (Layer, Neuron)):
+        return [model.neurons if isinstance(model, Layer) else [model]]
+    inner = [part for _, part in parts(model) if isinstance(part, (MLP, Layer, Neuron))]
+    return [layer for part in inner for layer in layers_of(part)]
+
+
+def network_dot(model: Module, loss: Value | None, sample: int) -> Digraph:
+    layers = layers_of(model)
+    if not layers or any(len(a) != len(b[0].w) for a, b in pairwise(layers)):
+        raise ValueError("this model is not one stack of layers: draw its loss instead")
+    notes = _Readings(layers, loss, sample) if loss is not None else None
+    columns = [_shown(size) for size in (len(layers[0][0].w), *map(len, layers))]
+    legend = ["Orange: positive weight.  Blue, dashed: negative.  Thicker: larger."]
+    if notes:
+        which = f", for sample {sample} of {notes.count}" if notes.count > 1 else ""
+        legend.append(
+            f"z: weighted sum.  a: activation.  δ = ∂loss/∂z, which tints the neuron{which}."
+        )
+    # Everything is pinned in place, so neato only has to draw it.
+    graph = style.blank_graph(legend, splines="false", outputorder="edgesfirst")
+    graph.engine = "neato"
+    graph.attr(layout="neato")
+    across, down = (2.7, 1.3) if notes else (2.1, 0.62 if max(map(len, columns)) > 4 else 1.1)
+    spots = [
+        {n: (k * across, ((len(column) - 1) / 2 - row) * down) for row, n in enumerate(column)}
+        for k, column in enumerate(columns)
+    ]
+    top = max(y for column in spots for _, y in column.values()) + (0.85 if notes else 0.65)
+    for k, column in enumerate(spots):
+        size = len(layers[k - 1]) if k else len(layers[0][0].w)
+        heading = (
+            [f"layer {k}", f"{size:,} × {layers[k - 1][0].kind}"] if k else ["input", f"{size:,}"]
+        )
+        _text(graph, f"h{k}", heading, (k * across, top))
+        for n, spot in column.items():
+            if n is None:
+                _text(graph, f"gap{k}", [f"{size - _MOST_SHOWN + 1:,} more"], spot)
+            else:
+                lines, look = notes.card(k, n) if notes else _plain(layers, k, n)
+                graph.node(f"n{k}_{n}", dot_label(lines), pos=_pinned(spot), **look)
+    _add_weights(graph, layers, spots)
+    return graph
+
+
+def _shown(size: int) -> list[int | None]:
+    """The positions to draw, with None for the gap in a wide layer."""
+    if size <= _MOST_SHOWN:
+        return list(range(size))
+    return [*range(_MOST_SHOWN // 2), None, *range(size - _MOST_SHOWN // 2 + 1, size)]
+
+
+def _plain(layers: list[list[Neuron]], k: int, n: int) -> tuple[list[str], dict[str, str]]:
+    look = {"shape": "circle", "fixedsize": "true", "width": "0.5", "fontsize": "10"}
+    if k:
+        look |= {"fillcolor": style.DARK, "color": style.DARK, "fontcolor": "white"}
+    return [str(n) if k else f"x[{n}]"], look
+
+
+def _add_weights(
+    graph: Digraph, layers: list[list[Neuron]], spots: list[dict[int | None, tuple[float, float]]]
+) -> None:
+    for k, (before, after) in enumerate(pairwise(spots)):
+        pairs = [(j, n) for n in after for j in before if j is not None and n is not None]
+        scale = style.largest(w._data for neuron in layers[k] for w in neuron.w)
+        for j, n in pairs:
+            weight = layers[k][n].w[j]._data
+            size = style.share(weight, scale) ** 2
+            look = {
+                "penwidth": f"{0.5 + 2.8 * size:.2f}",
+                "style": "dashed" if weight < 0 else "solid",
+            }
+            colour = style.tint(style.sign_colour(weight), 0.35 + 0.55 * size)
+            graph.edge(f"n{k}_{j}", f"n{k + 1}_{n}", dir="none", color=colour, **look)
+            if len(pairs) <= _MOST_NUMBERED:
+                (x0, y0), (x1, y1) = before[j], after[n]
+                spot = (x0 + 0.64 * (x1 - x0), y0 + 0.64 * (y1 - y0))
+                _text(graph, f"w{k}_{j}_{n}", [number(weight)], spot, size="10")
+
+
+def _text(
+    graph: Digraph, name: str, lines: list[str], spot: tuple[float, float], size: str = "12"
+) -> None:
+    look = {"fillcolor": "white", "color": "white", "fontcolor": style.DARK, "fontsize": size}
+    look |= {"width": "0", "height": "0", "margin": "0.03,0.01"}
+    graph.node(name, dot_label(lines), pos=_pinned(spot), **look)
+
+
+def _pinned(spot: tuple[float, float]) -> str:
+    return f"{spot[0]:.3f},{spot[1]:.3f}!"
+
+
+class _Readings:
+    """z, a and δ of each neuron for one sample of a loss."""
+
+    def __init__(self, layers: list[list[Neuron]], loss: Value, sample: int) -> None:
+        self.tape = tape = Tape(loss)
+        self.grads = float_gradients(tape)
+        self.layers = layers
+        runs = [[self._sums(neuron) for neuron in layer] for layer in layers]
+        self.count = max(len(sums) for layer in runs for sums in layer)
+        if not self.count:
+            raise ValueError("this loss was not computed with this model")
+        if not 0 <= sample < self.count:
+            raise ValueError(f"sample {sample} is out of range: the loss has {self.count}")
+        self.z = [
+            [sums[sample] if len(sums) == self.count else None for sums in layer] for layer in runs
+        ]
+        self.scale = style.largest(
+            self.grads[i] for layer in self.z for i in layer if i is not None
+        )
+
+    def _sums(self, neuron: Neuron) -> list[int]:
+        tape = self.tape
+        users = tape.consumers[tape.index[neuron.b]] if neuron.b in tape.index else []
+        return [
+            i
+            for i in users
+            if tape.nodes[i]._operands()[0][0] is neuron.w[0]
+            and tape.inputs[i][-1] == tape.index[neuron.b]
+        ]
+
+    def card(self, k: int, n: int) -> tuple[list[str], dict[str, str]]:
+        if k == 0:
+            i = next((i for i in self.z[0] if i is not None), None)
+            x = "?" if i is None else number(self.tape.operands[i][len(self.layers[0][0].w) + n])
+            return [f"x[{n}] = {x}"], {}
+        i = self.z[k - 1][n]
+        if i is None:
+            return ["not in the loss"], {}
+        a = (
+            self.tape.consumers[i][0]
+            if self.layers[k - 1][n].nonlin and self.tape.consumers[i]
+            else i
+        )
+        z, activation, delta = self.tape.nodes[i]._data, self.tape.nodes[a]._data, self.grads[i]
+        fill, outline = style.card_colours(delta, self.scale)
+        lines = [
+            f"z = {number(z)}",
+            f"a = {number(activation)}",
+            f"δ = {number(delta, signed=True)}",
+        ]
+        return lines, {"fillcolor": fill, "color": outline, "width": "1.15"}
