@@ -3,13 +3,15 @@
 import random
 
 import numpy as np
+from common import OUT, save
 from sklearn.datasets import make_moons
 
 import nodegrad as ng
 from nodegrad import nn
+from nodegrad.viz import plot_boundary
 
 
-def main(steps=100):
+def main(out=OUT, steps=100):
     np.random.seed(1337)
     random.seed(1337)
     X, classes = make_moons(100, noise=0.1)
@@ -30,6 +32,7 @@ def main(steps=100):
 
     print(f"loss at step 0: {losses[0]}, at step {steps - 1}: {losses[-1]}")
     print(f"accuracy: {np.mean([m > 0 for m in margins]):.0%}")
+    save(plot_boundary(model, X, labels), out / "moons.png")
     return losses
 
 

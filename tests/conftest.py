@@ -1,7 +1,10 @@
+import os
 import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+os.environ["MPLBACKEND"] = "Agg"
 
 settings.register_profile(
     "seeded",

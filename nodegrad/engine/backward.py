@@ -74,6 +74,22 @@ def backward(root: Value) -> None:
             raise
 
 
+def quick_gradients(root: Value, targets: list[Value]) -> list[float] | None:
+    """The gradients of `targets`, with every `.grad` put back. None if they need more care."""
+    leaves: list[Value] = []
+    results: list[Value] = []
+    with _turn:
+        _sort(root, leaves, results)
+        everyone = leaves + results + targets
+        before = [node.grad for node in everyone]
+        try:
+            for node in leaves + targets:
+                node.grad = 0.0
+            return [x.grad for x in targets] if _quick_pass(root, results, leaves) else None
+        finally:
+            _reset(everyone, before)
+
+
 def _quick_pass(root: Value, results: list[Any], leaves: list[Value]) -> bool:
     """The chain rule in plain floats. False if it met a pole or made a NaN."""
     for node in results:

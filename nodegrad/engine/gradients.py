@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from nodegrad.engine import ops
+from nodegrad.engine.backward import quick_gradients
 from nodegrad.engine.closures import CLOSURE
 from nodegrad.engine.functions import NODES
 from nodegrad.engine.modes import escape, with_grad
-from nodegrad.engine.numbers import is_number
 from nodegrad.engine.tape import Tape
 from nodegrad.engine.value import Value, record
 
@@ -25,15 +26,17 @@ def grad(y: Value, xs: Value | Iterable[Value], create_graph: bool = False) -> l
     for x in targets:
         if not isinstance(x, Value):
             raise TypeError(f"grad differentiates with respect to Values, not {type(x).__name__}")
-    tape = Tape(Value(y) if is_number(y) else y)
+    root = y if isinstance(y, Value) else Value(y)
+    if not create_graph:
+        escape("calls grad() without create_graph")
+        if (quick := quick_gradients(root, targets)) is not None:
+            return quick
+    tape = Tape(root)
     positions = [tape.index.get(x) for x in targets]
     keep_only_paths_to(tape, positions)
-    if create_graph:
-        with with_grad():
-            grads = chain_rule(tape, lambda i: _node_slopes(tape, i))
-    else:
-        escape("calls grad() without create_graph")
-        grads = chain_rule(tape, tape.slopes)
+    with with_grad():
+        slopes = partial(_node_slopes, tape) if create_graph else tape.slopes
+        grads = chain_rule(tape, slopes, [i for i in positions if i is not None])
     found = [0.0 if i is None or grads[i] is None else grads[i] for i in positions]
     return [g if isinstance(g, Value) or not create_graph else Value(g) for g in found]
 
@@ -48,28 +51,41 @@ def keep_only_paths_to(tape: Tape, targets: Iterable[int | None]) -> None:
             live.add(i)
 
 
-def chain_rule(tape: Tape, slopes_of: Slopes, start: int = -1) -> list[Any]:
-    """Each node's gradient. It is None, not 0, where nothing arrives: 0 × inf would be NaN."""
-    grads: list[Any] = [None] * len(tape)
-    grads[start] = 1.0
-    for i in range(start % len(tape), -1, -1):
+def chain_rule(tape: Tape, slopes_of: Slopes, wanted: Iterable[int]) -> list[Any]:
+    """Each node's gradient. It is None, not 0, where nothing arrives: 0 × inf would be NaN.
+
+    A NaN that reaches one of the `wanted` nodes is an error, which names where it arose.
+    """
+    grads: list[Any] = [None] * (len(tape) - 1) + [1.0]
+    origins: dict[int, tuple[int, str]] = {}
+    for i in reversed(range(len(tape))):
         op, arriving, inputs = tape.ops[i], grads[i], tape.inputs[i]
         if op is None or arriving is None or inputs.count(None) == len(inputs):
             continue
         for j, slope in zip(inputs, slopes_of(i), strict=True):
             if j is None or (op.flat and isinstance(slope, float) and slope == 0):
                 continue
-            flow = _product(arriving, slope)
-            if _is_nan(flow):
-                raise nan_error(tape, i, f"its gradient {arriving:g} meets a slope of {slope:g}")
+            if i in origins or _is_nan(slope) or _is_nan(flow := _product(arriving, slope)):
+                origins[j] = origins.get(i) or (i, _meeting(arriving, slope))
+                grads[j] = arriving
+                continue
             grads[j] = flow if grads[j] is None else grads[j] + flow
             if _is_nan(grads[j]):
-                raise nan_error(tape, j, "gradients of inf and -inf meet there")
+                origins[j] = j, "gradients of inf and -inf meet there"
+    for i in wanted:
+        if i in origins:
+            raise nan_error(tape, *origins[i])
     return grads
 
 
 def float_gradients(tape: Tape) -> list[float]:
-    return [grad or 0.0 for grad in chain_rule(tape, tape.slopes)]
+    return [grad or 0.0 for grad in chain_rule(tape, tape.slopes, range(len(tape)))]
+
+
+def _meeting(gradient: Any, slope: Any) -> str:
+    if _is_nan(slope):
+        return "the op has no slope there"
+    return f"its gradient {gradient:g} meets a slope of {slope:g}"
 
 
 def nan_error(tape: Tape, i: int, reason: str) -> ValueError:

@@ -24,6 +24,12 @@ def as_float(x: Any, place: str) -> float:
     return number
 
 
+def as_list(x: Any) -> list[Any]:
+    """The elements of a sequence or an array, or else a list of the one thing."""
+    x = x.tolist() if hasattr(x, "tolist") else x
+    return list(x) if hasattr(x, "__iter__") else [x]
+
+
 def _advice(x: Any) -> str:
     if hasattr(x, "_prev"):
         return "write v.data for a node's number, or v.detach() for a new leaf that holds it"

@@ -31,7 +31,7 @@ ABS = op("abs", lambda m, x: abs(x), lambda m, x: m.where(x > 0, 1.0, m.where(x 
 
 def _power_base_slope(m: Any, x: Any, y: Any) -> Any:
     # x**0 is constant, but near x = 0 the plain rule would multiply 0 by infinity.
-    return y * m.pow(x, m.where(abs(x) + abs(y) < 1e-308, 0.0, y - 1.0))
+    return y * m.pow(x, m.where((abs(y) <= 0) & (abs(x) < 1e-300), 0.0, y - 1.0))
 
 
 def _power_exponent_slope(m: Any, x: Any, y: Any) -> Any:

@@ -235,6 +235,11 @@ def _apply(op: Op, operands: Sequence[Any]) -> Any:
     return op.value(numbers) if kind is None else record(op, inputs, numbers, kind)
 
 
+def numbers_of(results: Iterable[Any]) -> list[float]:
+    """What a user's function returned, be it nodes or numbers, as floats."""
+    return [x._data if isinstance(x, Value) else as_float(x, "a result") for x in results]
+
+
 def split(
     operands: Sequence[Any], place: str
 ) -> tuple[tuple[Any, ...], tuple[float, ...], type[Value] | None]:

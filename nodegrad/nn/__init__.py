@@ -1,6 +1,34 @@
-"""Networks made of `Value` nodes."""
+"""Networks made of `Value` nodes: layers, losses, optimizers, training and saving."""
+
+from typing import TYPE_CHECKING
 
 from nodegrad.nn.layers import MLP, Layer, Neuron
+from nodegrad.nn.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    hinge,
+    mse,
+)
 from nodegrad.nn.module import Module
+from nodegrad.support.lazy import lazy_names
 
-__all__ = ["MLP", "Layer", "Module", "Neuron"]
+if TYPE_CHECKING:
+    from nodegrad.nn.optimizers import SGD, AdaGrad, Adam, AdamW, Diverged, Optimizer, RMSProp
+    from nodegrad.nn.saving import load, save
+    from nodegrad.nn.training import History, fit
+else:
+    __getattr__, __dir__ = lazy_names(
+        globals(),
+        {
+            "optimizers": "SGD AdaGrad Adam AdamW Diverged Optimizer RMSProp",
+            "saving": "load save",
+            "training": "History fit",
+        },
+    )
+
+__all__ = [
+    "MLP", "SGD", "AdaGrad", "Adam", "AdamW", "Diverged", "History", "Layer", "Module", "Neuron",
+    "Optimizer", "RMSProp", "binary_cross_entropy", "binary_cross_entropy_with_logits",
+    "cross_entropy", "fit", "hinge", "load", "mse", "save",
+]  # fmt: skip

@@ -11,9 +11,10 @@ from typing import Any
 from nodegrad.engine import Value, ops
 from nodegrad.engine.functions import FUNCTIONS
 from nodegrad.engine.modes import special
+from nodegrad.engine.numbers import as_list
 from nodegrad.engine.tape import Place
 from nodegrad.engine.value import apply, record, split
-from nodegrad.nn.module import Module
+from nodegrad.nn.module import Module, parts
 
 Activation = str | Callable[[Value], Value] | None
 Seed = int | random.Random | None
@@ -127,11 +128,15 @@ class MLP(Module):
             raise ValueError(f"nouts lists each layer's size, as in MLP(2, [4, 1]); got {nouts!r}")
         rng, sizes = _generator(seed), [nin, *nouts]
         activations = [activation] * (len(nouts) - 1) + [output_activation]
-        self.layers = [
+        layers = [
             Layer(sizes[k], sizes[k + 1], activation=activations[k], init=init, seed=rng)
             for k in range(len(nouts))
         ]
-        for number, layer in enumerate(self.layers[1:], 2):
+        self._hold(layers)
+
+    def _hold(self, layers: list[Layer]) -> None:
+        self.layers = layers
+        for number, layer in enumerate(layers[1:], 2):
             layer._place(number)
 
     def __call__(self, x: Any) -> Any:
@@ -149,10 +154,19 @@ class MLP(Module):
 _PLAIN_CALL = Neuron.__call__
 
 
+def layers_of(model: Module) -> list[list[Neuron]]:
+    """A model's layers, in the order that it holds them."""
+    if isinstance(model, MLP):
+        return [layer for part in model.layers for layer in layers_of(part)]
+    if isinstance(model, (Layer, Neuron)):
+        return [model.neurons if isinstance(model, Layer) else [model]]
+    inner = [part for _, part in parts(model, deep=True) if isinstance(part, Layer)]
+    return [layer.neurons for layer in inner]
+
+
 def _fire(neurons: Sequence[Neuron], x: Any) -> list[Value]:
     """Each neuron's output. They share the work of reading `x`."""
-    x = x.tolist() if hasattr(x, "tolist") else x
-    x = list(x) if hasattr(x, "__iter__") else [x]
+    x = as_list(x)
     inputs, numbers, kind = ((), (), None) if special else split(x, "a neuron's input")
     outputs = []
     for neuron in neurons:

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from nodegrad.engine import Value
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 
 class Module:
     """The base of every model. Subclass it, keep `Value`s in attributes, and define `__call__`.
@@ -39,11 +42,31 @@ class Module:
         for parameter in self.parameters():
             parameter.grad = 0.0
 
+    # These need NumPy, which is imported only once they are called.
 
-def parts(model: Module) -> Iterator[tuple[tuple[Any, ...], Value | Module]]:
+    def predict(self, X: Any, jit: bool | None = None) -> NDArray[Any]:
+        """The outputs for each row of X: of shape (rows,) for one output, else (rows, outputs)."""
+        from nodegrad.nn.inference import predict
+
+        return predict(self, X, jit)
+
+    def state_dict(self) -> dict[str, NDArray[Any]]:
+        """The parameters as arrays in `torch.nn.Linear`'s shapes, under keys like layers.0.bias."""
+        from nodegrad.nn.state import state_dict
+
+        return state_dict(self)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take on the weights of a `state_dict`. If they do not fit, nothing changes."""
+        from nodegrad.nn.state import load_state_dict
+
+        load_state_dict(self, state)
+
+
+def parts(model: Module, deep: bool = False) -> Iterator[tuple[tuple[Any, ...], Value | Module]]:
     """The leaves and modules that a model holds, each with its path of names and positions.
 
-    It does not look inside other modules that list their own parameters.
+    Unless `deep`, it does not look inside other modules that list their own parameters.
     """
     seen: dict[int, Any] = {}  # holds on to each, so that no id is used again
     stack: list[tuple[tuple[Any, ...], Any]] = [((), model)]
@@ -56,7 +79,11 @@ def parts(model: Module) -> Iterator[tuple[tuple[Any, ...], Value | Module]]:
             seen[id(part)] = part
             if isinstance(part, Module):
                 yield path, part
-                if part is not model and type(part).parameters is not Module.parameters:
+                if (
+                    not deep
+                    and part is not model
+                    and type(part).parameters is not Module.parameters
+                ):
                     continue
             stack += [((*path, key), inner) for key, inner in contents(part)][::-1]
 

@@ -69,7 +69,7 @@ def _add_box(
 ) -> None:
     box = scene.boxes[b]
     i = box.members[0]
-    look = {}
+    look: dict[str, str] = {}
     if box.title:
         lines, count = box.title.split("\n"), f"{len(box.members):,}"
         lines += [f"{count} nodes"] * (count not in box.title.split())

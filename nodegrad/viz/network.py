@@ -7,24 +7,14 @@ from itertools import pairwise
 from nodegrad.engine import Value
 from nodegrad.engine.gradients import float_gradients
 from nodegrad.engine.tape import Tape
-from nodegrad.nn import MLP, Layer, Module, Neuron
-from nodegrad.nn.module import parts
+from nodegrad.nn import Module, Neuron
+from nodegrad.nn.layers import layers_of
 from nodegrad.viz import style
 from nodegrad.viz.layout import Digraph
 from nodegrad.viz.style import dot_label, number
 
 _MOST_SHOWN = 10  # neurons in a column
 _MOST_NUMBERED = 6  # weights between two columns that leave room for their numbers
-
-
-def layers_of(model: Module) -> list[list[Neuron]]:
-    """A model's layers, in the order that it holds them."""
-    if isinstance(model, MLP):
-        return [layer.neurons for layer in model.layers]
-    if isinstance(model, (Layer, Neuron)):
-        return [model.neurons if isinstance(model, Layer) else [model]]
-    inner = [part for _, part in parts(model) if isinstance(part, (MLP, Layer, Neuron))]
-    return [layer for part in inner for layer in layers_of(part)]
 
 
 def network_dot(model: Module, loss: Value | None, sample: int) -> Digraph:

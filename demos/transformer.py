@@ -1,0 +1,104 @@
+"""A character-level transformer in plain `Value`s: train it on names, check it, and sample it."""
+
+import math
+import random
+
+from common import OUT, save
+
+import nodegrad as ng
+from nodegrad import Value, nn
+from nodegrad.viz import plot_loss
+
+NAMES = ["anna", "emma", "ella", "lena", "mila", "nina", "lina", "alma", "nela", "mina", "elena"]
+LETTERS = ".aeilmn"  # the dot starts and ends a name
+WIDTH, HEADS, LONGEST = 8, 2, 7
+
+
+def normalise(x):
+    size = (ng.dot(x, x) / len(x) + 1e-5).sqrt()
+    return [v / size for v in x]
+
+
+def add(xs, ys):
+    return [x + y for x, y in zip(xs, ys, strict=True)]
+
+
+def attend(query, keys, values):
+    """Each head mixes the values so far, weighted by how well their keys match the query."""
+    size, mixed = WIDTH // HEADS, []
+    for start in range(0, WIDTH, size):
+        head = slice(start, start + size)
+        shares = ng.softmax([ng.dot(query[head], key[head]) / math.sqrt(size) for key in keys])
+        mixed += [ng.dot(shares, [v[k] for v in values]) for k in range(start, start + size)]
+    return mixed
+
+
+class Transformer(nn.Module):
+    def __init__(self, rng):
+        def table(rows):
+            return [[Value(rng.gauss(0, 0.3)) for _ in range(WIDTH)] for _ in range(rows)]
+
+        def linear(outputs):
+            return nn.Layer(WIDTH, outputs, activation=None, init="xavier", seed=rng)
+
+        self.letters, self.places = table(len(LETTERS)), table(LONGEST)
+        self.query, self.key, self.value, self.merge = (linear(WIDTH) for _ in range(4))
+        self.think = nn.MLP(WIDTH, [2 * WIDTH, WIDTH], activation="gelu", init="xavier", seed=rng)
+        self.read_out = linear(len(LETTERS))
+
+    def __call__(self, text):
+        """For each letter, the logits of the next."""
+        keys, values, logits = [], [], []
+        for place, letter in enumerate(text):
+            x = add(self.letters[LETTERS.index(letter)], self.places[place])
+            seen = normalise(x)
+            keys.append(self.key(seen))
+            values.append(self.value(seen))
+            x = add(x, self.merge(attend(self.query(seen), keys, values)))
+            x = add(x, self.think(normalise(x)))
+            logits.append(self.read_out(normalise(x)))
+        return logits
+
+    def loss(self, name):
+        targets = map(LETTERS.index, name + ".")
+        return ng.mean(map(nn.cross_entropy, self("." + name), targets))
+
+    def sample(self, rng):
+        text = "."
+        while len(text) < LONGEST:
+            with ng.no_grad():
+                shares = [p.data for p in ng.softmax(self(text)[-1])]
+            text += rng.choices(LETTERS, shares)[0]
+            if text.endswith("."):
+                break
+        return text.strip(".")
+
+
+def main(out=OUT, epochs=40):
+    rng = random.Random(0)
+    model = Transformer(rng)
+    optimizer = nn.Adam(model.parameters(), lr=0.01)
+    history = nn.History()
+    for _ in range(epochs):
+        costs = []
+        for name in rng.sample(NAMES, len(NAMES)):
+            loss = model.loss(name)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            costs.append(loss.data)
+        history.loss.append(ng.mean(costs))
+    print(f"{len(model.parameters())} parameters, {history}")
+    print("Sampled:", *(model.sample(rng) for _ in range(8)), "\n")
+
+    loss = model.loss("elena")
+    model.zero_grad()
+    loss.backward()
+    report = ng.gradcheck(loss)
+    print(report)
+    save(plot_loss(history), out / "transformer.png")
+    return history, report
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""A function's other arguments, split into numbers that may change and a form that may not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from nodegrad.engine import Value
+
+
+class Arguments:
+    """`form` is what a recording is good for, `numbers` what it reads at each call.
+
+    Floats, arrays and nodes are numbers. With `baked`, only nodes are: that serves a function
+    which branches on its arguments or indexes with them, at the price of a recording for each.
+    """
+
+    def __init__(self, given: Any, baked: bool) -> None:
+        self.given, self.baked = given, baked
+        self.pieces: list[Any] = []
+        self.objects: list[Any] = []  # known by identity, so they have to be watched
+        self.form = self._form(given)
+        self.numbers = np.concatenate(self.pieces, dtype=float) if self.pieces else np.empty(0)
+
+    def _form(self, x: Any) -> Any:
+        if type(x) in (tuple, list):
+            return type(x), *map(self._form, x)
+        if type(x) is dict:
+            return dict, *((key, self._form(item)) for key, item in x.items())
+        if isinstance(x, Value):
+            self.pieces.append([x._data])
+            return type(x)
+        if self._varies(x):
+            self.pieces.append(np.ravel(x))
+            return type(x), np.shape(x)
+        if isinstance(x, (float, np.generic)) or (type(x) is np.ndarray and x.dtype != object):
+            array = np.asarray(x)
+            return type(x), array.shape, array.dtype, array.tobytes()
+        if x is None or isinstance(x, (int, str)):
+            return type(x), x
+        self.objects.append(x)
+        return id(x)
+
+    def _varies(self, x: Any) -> bool:
+        """Not float32 and the like: NumPy computes with those in their own width, and we do not."""
+        if self.baked:
+            return False
+        if type(x) is np.ndarray:
+            return x.dtype == np.int64 or (x.dtype == np.float64 and not np.isnan(x).any())
+        return isinstance(x, float) and x == x
+
+    def rebuilt(self, stand_ins: Iterator[Any]) -> Any:
+        """The arguments again, with a stand-in for each of `numbers`."""
+
+        def rebuild(x: Any) -> Any:
+            if type(x) in (tuple, list):
+                return type(x)(map(rebuild, x))
+            if type(x) is dict:
+                return {key: rebuild(item) for key, item in x.items()}
+            if isinstance(x, Value):
+                leaf = object.__new__(type(x))
+                Value.__init__(leaf, next(stand_ins))
+                return leaf
+            if not self._varies(x):
+                return x
+            if isinstance(x, float):
+                return next(stand_ins)
+            return np.fromiter(islice(stand_ins, x.size), object, x.size).reshape(x.shape)
+
+        return rebuild(self.given)

@@ -1,0 +1,103 @@
+"""The derivatives of a user's function as native code, recorded anew whenever that is needed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nodegrad.engine import Value
+from nodegrad.engine.modes import with_grad
+from nodegrad.engine.value import numbers_of
+from nodegrad.jit import CannotCompile
+from nodegrad.jit.arguments import Arguments
+from nodegrad.jit.function import Array, NativeFunction
+from nodegrad.jit.lower import Lowered
+from nodegrad.jit.record import MOST_NODES, Recording, StandIn
+from nodegrad.jit.surroundings import Surroundings
+
+Shape = tuple[int, ...]
+
+_MOST_VERSIONS = 16
+_NO_ARGUMENTS = Arguments(((), {}), baked=False)
+
+
+class _Version(NamedTuple):
+    function: NativeFunction
+    shape: Shape
+    surroundings: Surroundings
+    objects: list[Any]  # kept alive, since the key holds their ids
+
+
+class Compiled:
+    """Gives what `eagerly` gives: the shape of the results, and a flat row for each point."""
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        results: Callable[[Any, Any, Any], Any],
+        eagerly: Callable[[Array, Any, Any], tuple[Shape, Array]],
+        with_values: bool,
+    ) -> None:
+        self.f, self.results, self.eagerly, self.with_values = f, results, eagerly, with_values
+        self.versions: dict[Hashable, _Version] = {}
+        self.baked = False
+        self.lock = threading.RLock()
+
+    def __call__(self, x: Array, args: Any, named: Any) -> tuple[Shape, Array]:
+        arguments = Arguments((args, named), self.baked) if args or named else _NO_ARGUMENTS
+        key = x.ndim, x.shape[-1:], arguments.form
+        version = self.versions.get(key)
+        if version is None or not version.surroundings.unchanged():
+            try:
+                version = self._add_version(key, x, arguments)
+            except CannotCompile:
+                if self.baked or not arguments.numbers.size:
+                    raise
+                self.baked = True
+                return self(x, args, named)
+        if x.ndim == 2:
+            return version.shape, version.function.many(
+                x, arguments.numbers, lambda row: self.eagerly(x[row], args, named)[1]
+            )
+        flat = version.function.one(x, arguments.numbers)
+        return self.eagerly(x, args, named) if flat is None else (version.shape, flat)
+
+    def _add_version(self, key: Hashable, x: Array, arguments: Arguments) -> _Version:
+        version = self._compile(x[0] if x.ndim == 2 else x, arguments, batch=x.ndim == 2)
+        with self.lock:
+            self.versions[key] = version
+            if len(self.versions) > _MOST_VERSIONS:
+                del self.versions[next(iter(self.versions))]
+        return version
+
+    def _compile(self, point: Array, arguments: Arguments, batch: bool) -> _Version:
+        if point.size + arguments.numbers.size > MOST_NODES:
+            raise CannotCompile(f"the function has more than {MOST_NODES:,} inputs")
+        shapes = []
+
+        def run(leaves: list[Value], args_and_named: Any) -> list[Any]:
+            x: Any = np.array(leaves) if point.ndim else leaves[0]
+            results = self.results(x, *args_and_named)
+            shapes.append(results.shape)
+            return list(results.flat)
+
+        # An eager run comes first. It raises the function's own errors, and sets up its caches.
+        with Surroundings(self.f, arguments.objects).keeping_random_state(), with_grad():
+            eager = numbers_of(run([Value(number) for number in point.flat], arguments.given))
+        leaves = [Value(number) for number in point.flat]
+        given = [Value(number) for number in arguments.numbers]
+        recording = Recording()
+        recording.run(lambda: run(leaves, arguments.rebuilt(map(StandIn, given))))
+        recording.check_against(eager)
+
+        lowered = Lowered(recording, leaves, leaves)
+        values = [lowered.symbol(out) for out in recording.outputs]
+        # Eager code refuses a NaN in x, even where nothing depends on it.
+        lowered.risky += [lowered.symbol(leaf) for leaf in leaves]
+        results = values * self.with_values + lowered.jacobian(leaves)
+        function = NativeFunction(lowered, results, given, batch)
+        surroundings = Surroundings(self.f, arguments.objects)
+        return _Version(function, shapes[-1], surroundings, arguments.objects)

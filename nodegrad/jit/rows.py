@@ -1,0 +1,53 @@
+"""Recording a function of the rows of some tables, such as a model or one sample's loss."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nodegrad.engine import Value
+from nodegrad.engine.numbers import as_list
+from nodegrad.engine.value import numbers_of
+from nodegrad.jit import CannotCompile
+from nodegrad.jit.function import Array, NativeFunction
+from nodegrad.jit.lower import Lowered
+from nodegrad.jit.record import Recording, StandIn
+from nodegrad.jit.surroundings import Surroundings
+
+
+def record_row(
+    function: Callable[..., Any], tables: Sequence[NDArray[Any]]
+) -> tuple[Recording, list[Value], Surroundings]:
+    """A recording at the first row, its input leaves, and what it relies on staying the same."""
+    rows = [table[0].tolist() for table in tables]
+    leaves = [Value(number) for row in rows for number in row]
+    stand_ins = map(StandIn, leaves)
+    recording = Recording()
+    with Surroundings(function).keeping_random_state():
+        eager = numbers_of(as_list(function(*(row.copy() for row in rows))))
+    surroundings = Surroundings(function)
+    recording.run(lambda: as_list(function(*(list(islice(stand_ins, len(row))) for row in rows))))
+    recording.check_against(eager)
+    if not surroundings.unchanged():
+        raise CannotCompile("the model or the loss changes its own state each time it is called")
+    return recording, leaves, surroundings
+
+
+def side_by_side(tables: Sequence[NDArray[Any]]) -> Array:
+    return np.ascontiguousarray(np.hstack(tables) if len(tables) > 1 else tables[0], np.float64)
+
+
+class NativeRows:
+    def __init__(self, function: Callable[..., Any], tables: Sequence[NDArray[Any]]) -> None:
+        recording, leaves, _ = record_row(function, tables)
+        lowered = Lowered(recording, leaves, ())
+        results = [lowered.symbol(out) for out in recording.outputs]
+        self.function = NativeFunction(lowered, results, (), batch=True)
+        self.data = side_by_side(tables)
+
+    def __call__(self, eagerly: Callable[[int], Any]) -> Array:
+        return self.function.many(self.data, (), eagerly)

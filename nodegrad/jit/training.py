@@ -1,0 +1,222 @@
+"""Many steps of gradient descent in one native call: batches, gradients and the optimizer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nodegrad.engine import Value
+from nodegrad.jit import CannotCompile, machine
+from nodegrad.jit.code import INT, POINTER, REAL, Function, Register
+from nodegrad.jit.kernels import Kernels
+from nodegrad.jit.lower import Lowered
+from nodegrad.jit.machine import address
+from nodegrad.jit.rows import record_row, side_by_side
+from nodegrad.jit.totals import Totals
+
+_BLOCK = 128  # samples
+_ONE_CALL = 5e8  # instructions × samples, after which Python gets to see a Ctrl-C
+
+# The shared array starts with these rows, each with an entry for every cell of `Totals`. The
+# optimizer's state follows, and then the program's other shared values.
+_WEIGHTS, _GRADS, _BEFORE, _SHRINK, _TRAINED, _STATE = range(6)
+
+
+class NativeDescent:
+    """Takes the steps that `nn.descent.Descent` describes. The nodes still own the weights."""
+
+    def __init__(
+        self,
+        sample_loss: Callable[..., Any],
+        tables: Sequence[NDArray[Any]],
+        optimizer: Any,
+        weights: list[Value],
+        shrink: float,
+        batch_size: int,
+    ) -> None:
+        self.optimizer, self.batch_size, self.shrink = optimizer, batch_size, shrink
+        self.data = side_by_side(tables)
+        self.parameters: list[Value] = list(optimizer.params)
+        self.frozen_weights = list(set(weights).difference(self.parameters))
+        self.settings = self._settings()
+        self.stuck, self.finite = False, True
+        recording, leaves, self.surroundings = record_row(sample_loss, tables)
+
+        lowered = Lowered(recording, leaves, self.parameters)
+        (loss,) = recording.outputs
+        in_batch = lowered.program.lane_input()  # 1, or 0 in a spare lane
+        flows = lowered.backward([(loss, 0, in_batch)], short_of=lowered.variables)
+        extras = {"cost": (lowered.symbol(loss), in_batch), "alarm": (lowered.alarm(), 1.0)}
+        totals = Totals(lowered, flows, self.parameters, extras, machine.host().registers)
+        self._lay_out(lowered, totals)
+        self.kernels = kernels = Kernels(lowered.program, totals.needs(), self._block(), self.place)
+        totals.add_kernels(kernels, _GRADS * self.cells)
+        self.main, self.table = kernels.finish(*self._write_main())
+
+        self.work, self.shared = machine.aligned(kernels.work_size), kernels.shared_values()
+        self.rows = self.shared[: self.height * self.cells].reshape(self.height, self.cells)
+        self.rows[_TRAINED, self.homes] = 1.0
+        self.rows[_SHRINK, [self.home[w] for w in weights if w in self.home]] = shrink
+        size = sum(len(operands) for _, operands in lowered.program.instructions)
+        self.steps_a_call = int(_ONE_CALL / ((size + self.cells) * max(batch_size, 8))) + 1
+
+    def _block(self) -> int:
+        """Blocks of even size. Even one sample takes a vector, for the sake of the optimizer."""
+        return max(2, -(-self.batch_size // -(-self.batch_size // _BLOCK)))
+
+    def _lay_out(self, lowered: Lowered, totals: Totals) -> None:
+        """Each parameter lives at its first cell. Any other cells it has are added to that one."""
+        self.cells, self.height = len(totals.owners), _STATE + len(self.optimizer.state)
+        self.home: dict[Hashable, int] = {}
+        self.merges: list[int] = []
+        for cell, owner in enumerate(totals.owners):
+            if owner is not None and self.home.setdefault(owner, cell) != cell:
+                self.merges += [cell, self.home[owner]]
+        self.homes = np.array([self.home[p] for p in self.parameters])
+        self.place = {lowered.symbol(p).number: self.home[p] for p in self.parameters}
+        rest = [i for i in lowered.program.shared if i not in self.place]
+        self.place |= {i: self.height * self.cells + k for k, i in enumerate(rest)}
+        self.place[-1] = self.height * self.cells + len(rest)  # so that the array covers all rows
+        self.outside = [node for node in lowered.outside if node not in self.home]
+        self.outside_places = [self.place[lowered.symbol(node).number] for node in self.outside]
+
+    def _settings(self) -> dict[str, Any]:
+        changing = ("lr", "state", "steps", "params")
+        return {key: x for key, x in vars(self.optimizer).items() if key not in changing}
+
+    def is_stale(self) -> bool:
+        """Whether something that the code has baked in was changed, as a callback may do."""
+        return self._settings() != self.settings or not self.surroundings.unchanged()
+
+    def run(
+        self, orders: NDArray[Any], rates: Sequence[float], costs: NDArray[Any], first: int
+    ) -> int:
+        """Take steps from number `first` on, noting their costs. Returns where it stopped.
+
+        If `stuck` is then set, that step met a number that is not finite, and was not taken.
+        """
+        optimizer, rows, count = self.optimizer, self.rows, len(self.data)
+        orders, rate_array = np.ascontiguousarray(orders, np.int64), np.array(rates, np.float64)
+        if orders.shape not in ((1, count), (len(rates), count)) or costs.dtype != np.float64:
+            raise ValueError("each epoch needs a rate and an order of all the rows")
+        rows[_WEIGHTS, self.homes] = [p._data for p in self.parameters]
+        rows[_STATE:, self.homes] = optimizer.state
+        self.shared[self.outside_places] = [node._data for node in self.outside]
+        last = min(len(costs), first + self.steps_a_call)
+        memory = map(
+            address, (self.work, self.shared, self.table, self.data, orders, rate_array, costs)
+        )
+        pitch = count if len(orders) > 1 else 0
+        stop = self.main(
+            *memory, pitch, count, self.batch_size, first, last, optimizer.steps - first
+        )
+
+        self.stuck = stop < last
+        costs[first:stop] += (
+            self.shrink / 2 * math.fsum(w._data * w._data for w in self.frozen_weights)
+        )
+        weights = rows[_WEIGHTS, self.homes]
+        optimizer.state, optimizer.steps = rows[_STATE:, self.homes], optimizer.steps + stop - first
+        self.finite = bool(np.isfinite(weights).all())
+        if self.finite:
+            for p, weight in zip(self.parameters, weights.tolist(), strict=True):
+                p._data = weight
+        return stop
+
+    def weights_before_last_step(self) -> Any:
+        return self.rows[_BEFORE, self.homes]
+
+    def _write_main(self) -> tuple[Function, Register]:
+        code = Function(self.kernels.module, *[POINTER] * 7, *[INT] * 6)
+        _, shared, _, _, orders, rates, costs = code.arguments[:7]
+        pitch, count, batch_size, first, last, steps_before = code.arguments[7:]
+        rows = [shared.at(row * self.cells) for row in range(self.height)]
+        batches = (count + batch_size - 1) // batch_size
+
+        def step(s: Register, _: Register) -> list[Register]:
+            epoch, start = s // batches, s % batches * batch_size
+            size = code.least(count - start, batch_size)
+            self._write_gradient(code, orders.at(epoch * pitch + start, INT), size, rows[_GRADS])
+            cost = self._write_cost(code, rows, 1.0 / size.cast("sitofp", REAL))
+            costs.store(s, cost)
+            fine = cost * 0.0 == 0.0
+            t = (steps_before + s + 1).cast("sitofp", REAL)
+            code.when(fine, lambda: self._write_update(code, rows, rates.load(epoch), t))
+            return [code.where(fine, code.widen(0, INT, 1), 1)]
+
+        stop, stuck = code.loop(first, last, 1, step, [code.widen(0, INT, 1)], lambda x: x != 0)
+        return code, stop - stuck
+
+    def _write_gradient(
+        self, code: Function, order: Register, size: Register, grads: Register
+    ) -> None:
+        """Sum the gradients and the loss of the `size` rows that `order` lists."""
+        kernels, width, columns = self.kernels, self.kernels.width, self.data.shape[1]
+        work, shared, table, data = code.arguments[:4]
+        zeros = code.widen(0.0, REAL, width)
+        code.loop(0, self.cells, width, lambda cell: grads.store(cell, zeros))
+
+        def block(start: Register) -> None:
+            lanes = code.least(size - start, kernels.vectors * width)
+
+            def row_at(lane: Register) -> Register:  # spare lanes repeat the last row
+                return data.at(order.load(start + code.least(lane, lanes - 1), kind=INT) * columns)
+
+            def mark(lane: Register) -> None:
+                numbers = code.vector([code.widen(k, INT, 1) for k in range(width)]) + lane
+                work.store(lane + columns * kernels.stride, code.where(numbers < lanes, 1.0, 0.0))
+
+            kernels.gather(code, work, lanes, row_at, columns)
+            code.loop(0, lanes, width, mark)
+            kernels.run(code, work, shared, table, lanes)
+
+        code.loop(0, size, kernels.vectors * width, block)
+        merges = table.at(len(kernels.table), "i32")
+        kernels.table += self.merges
+
+        def merge(k: Register) -> None:
+            home = merges.index(k + 1)
+            grads.store(home, grads.load(home) + grads.load(merges.index(k)))
+
+        code.loop(0, len(self.merges), 2, merge)
+
+    def _write_cost(self, code: Function, rows: list[Register], share: Register) -> Register:
+        """Turn sums into the cost's gradient. The cost comes out NaN if anything is not finite."""
+        width, grads = self.kernels.width, rows[_GRADS]
+        loss = grads.load(self.home["cost"]) * share + grads.load(self.home["alarm"])
+
+        def cells(k: Register, penalty: Register) -> list[Register]:
+            w, grad = rows[_WEIGHTS].load(k, width), grads.load(k, width) * share
+            extra = w * 0.0
+            if self.shrink:
+                pull = rows[_SHRINK].load(k, width) * w
+                grad, extra = grad + pull, pull * w
+            grads.store(k, grad)
+            return [penalty + (extra + grad * 0.0)]
+
+        _, penalty = code.loop(0, self.cells, width, cells, [code.widen(0.0, REAL, width)])
+        return loss + 0.5 * code.sum(penalty.lanes())  # type: ignore[no-any-return]
+
+    def _write_update(
+        self, code: Function, rows: list[Register], lr: Register, t: Register
+    ) -> None:
+        width = self.kernels.width
+
+        def cells(k: Register) -> None:
+            w, grad, trained = (rows[r].load(k, width) for r in (_WEIGHTS, _GRADS, _TRAINED))
+            state = [row.load(k, width) for row in rows[_STATE:]]
+            try:
+                new, new_state = self.optimizer.update(code, w, grad, state, lr, t)
+            except (TypeError, AttributeError) as error:
+                raise CannotCompile(f"the optimizer's rule cannot be compiled: {error}") from error
+            rows[_BEFORE].store(k, w)
+            rows[_WEIGHTS].store(k, code.where(trained > 0.0, new, w))
+            for row, old, x in zip(rows[_STATE:], state, new_state, strict=True):
+                if x is not old:
+                    row.store(k, code.widen(x, REAL, width))
+
+        code.loop(0, self.cells, width, cells)

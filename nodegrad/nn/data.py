@@ -1,0 +1,73 @@
+"""Users' tables, in whatever form they come, as checked arrays of rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nodegrad.engine import Value
+from nodegrad.engine.numbers import is_number
+
+Table = NDArray[Any]
+
+
+def as_table(data: Any, name: str) -> Table:
+    """A 2-D array of finite numbers, a row for each sample.
+
+    Integers stay integers, since a model or a loss may index with them.
+    """
+    try:
+        table = (
+            np.ma.filled(data.astype(float), np.nan) if np.ma.is_masked(data) else np.asarray(data)
+        )
+    except ValueError:
+        raise ValueError(_ragged(data, name)) from None
+    if table.ndim == 1:
+        table = table[:, None]
+    if table.ndim != 2:
+        raise ValueError(
+            f"{name} must be a table with a row for each sample, not of shape {table.shape}"
+        )
+    if not table.size:
+        raise ValueError(f"{name} is empty")
+    if table.dtype.kind in "biu":
+        return table.astype(np.int64) if table.dtype != np.uint64 else table
+    if table.dtype.kind != "f":
+        table = _as_floats(data, table.shape, name)
+    if not np.isfinite(table).all():
+        row, column = np.argwhere(~np.isfinite(table))[0]
+        what = "NaN" if np.isnan(table[row, column]) else "an infinity"
+        raise ValueError(f"{_place(data, name, row, column)} holds {what}: drop it or fill it in")
+    return table.astype(float, copy=False)
+
+
+def as_samples(X: Any, y: Any, prefix: str = "") -> tuple[Table, Table]:
+    inputs, targets = as_table(X, f"{prefix}X"), as_table(y, f"{prefix}y")
+    if len(inputs) != len(targets):
+        raise ValueError(f"{prefix}X has {len(inputs)} rows, but {prefix}y has {len(targets)}")
+    return inputs, targets
+
+
+def _as_floats(data: Any, shape: tuple[int, ...], name: str) -> Table:
+    table = np.empty(shape)
+    for (row, column), x in np.ndenumerate(np.asarray(data, dtype=object).reshape(shape)):
+        if not is_number(x) and not isinstance(x, Value):
+            raise ValueError(
+                f"{_place(data, name, row, column)} holds {x!r}, which is not a number: "
+                "turn text into numbers or class indices, and fill in what is missing"
+            )
+        table[row, column] = x._data if isinstance(x, Value) else x
+    return table
+
+
+def _place(data: Any, name: str, row: int, column: int) -> str:
+    heading = f" ({data.columns[column]!r})" if hasattr(data, "columns") else ""
+    return f"{name} at row {row}, column {column}{heading}"
+
+
+def _ragged(data: Any, name: str) -> str:
+    lengths = [np.size(np.asarray(row, dtype=object)) for row in data]
+    row = next((k for k, length in enumerate(lengths) if length != lengths[0]), 0)
+    return f"{name} is uneven: row 0 has {lengths[0]} numbers and row {row} has {lengths[row]}"

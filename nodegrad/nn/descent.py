@@ -1,0 +1,137 @@
+"""The steps of gradient descent that `fit` takes, eagerly or in native code."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from nodegrad.engine import Value, functions
+from nodegrad.nn.data import Table
+from nodegrad.nn.optimizers import Diverged, Optimizer
+
+if TYPE_CHECKING:
+    from nodegrad.jit.training import NativeDescent
+
+_ROWS_A_GRAPH = 32  # more rows in one graph would only take more memory
+
+
+class Descent:
+    """Minimises the mean of `sample_loss` over a batch, plus `shrink` / 2 × Σ `weights`²."""
+
+    def __init__(
+        self,
+        sample_loss: Callable[[Any, Any], Any],
+        tables: tuple[Table, Table],
+        optimizer: Optimizer,
+        weights: list[Value],
+        shrink: float,
+        batch_size: int,
+    ) -> None:
+        self.sample_loss, self.tables, self.optimizer = sample_loss, tables, optimizer
+        self.weights, self.shrink, self.batch_size = weights, shrink, batch_size
+        self.batches = math.ceil(len(tables[0]) / batch_size)
+        self.steps = 0
+        self.first = self.last_good = self._read()
+        self.native: NativeDescent | None = None
+
+    def compile(self) -> None:
+        from nodegrad.jit import CannotCompile
+        from nodegrad.jit.training import NativeDescent
+
+        if type(self.optimizer).step is not Optimizer.step:
+            raise CannotCompile("the optimizer has a step() of its own; define rule() instead")
+        self.native = NativeDescent(
+            self.sample_loss,
+            self.tables,
+            self.optimizer,
+            self.weights,
+            self.shrink,
+            self.batch_size,
+        )
+
+    def run(self, orders: Table, rates: Sequence[float]) -> Table:
+        """Some epochs, each with a rate and an order of the rows. Returns the cost of each."""
+        costs = np.empty(len(rates) * self.batches)
+        step = 0
+        while step < len(costs):
+            if self.native:
+                stop = self.native.run(orders, rates, costs, step)
+                self.steps += stop - step
+                if stop > step:
+                    self.last_good = self.native.weights_before_last_step()
+                    if not self.native.finite:
+                        self._diverged(self.steps, "a weight is no longer finite")
+                step = stop
+                if not self.native.stuck:
+                    continue
+            # Native code stops at anything that is not finite. Eager code then knows what to do.
+            epoch, batch = divmod(step, self.batches)
+            self.optimizer.lr = rates[epoch]
+            rows = orders[epoch % len(orders), batch * self.batch_size :][: self.batch_size]
+            costs[step] = self._eager_step(rows)
+            step += 1
+        self.optimizer.lr = rates[-1]
+        return costs.reshape(len(rates), -1).mean(axis=1)  # type: ignore[no-any-return]
+
+    def _eager_step(self, rows: Table) -> float:
+        try:
+            cost = self._cost_and_gradient(rows)
+        except (ArithmeticError, ValueError) as error:
+            if not self._worked_at_first(rows):
+                raise
+            self._diverged(self.steps + 1, str(error))
+        if not math.isfinite(cost):
+            self._diverged(self.steps + 1, f"the cost is {cost}")
+        self.last_good = self._read()
+        try:
+            self.optimizer.step()
+        except Diverged:
+            self._diverged(self.steps + 1, "a weight is no longer finite")
+        self.steps += 1
+        return cost
+
+    def _cost_and_gradient(self, rows: Table) -> float:
+        self.optimizer.zero_grad()
+        cost = 0.0
+        for start in range(0, len(rows), _ROWS_A_GRAPH):
+            X, y = (table[rows[start : start + _ROWS_A_GRAPH]].tolist() for table in self.tables)
+            share = functions.sum(map(self.sample_loss, X, y)) / len(rows)
+            if isinstance(share, Value):
+                share.backward()
+            cost += share._data if isinstance(share, Value) else share
+        if self.weights:
+            penalty = self.shrink / 2 * functions.dot(self.weights, self.weights)
+            penalty.backward()
+            cost += penalty._data
+        return cost
+
+    def _worked_at_first(self, rows: Table) -> bool:
+        """Whether an error comes from where training has led, and not from the data."""
+        now = self._read()
+        try:
+            self._write(self.first)
+            self._cost_and_gradient(rows)
+        except (ArithmeticError, ValueError):
+            return False
+        finally:
+            self._write(now)
+        return True
+
+    def _diverged(self, step: int, why: str) -> NoReturn:
+        self._write(self.last_good)
+        self.optimizer.reset()
+        raise Diverged(
+            f"training diverged at step {step} (epoch {(step - 1) // self.batches + 1}): {why}. "
+            f"Try a lower learning rate than {self.optimizer.lr:g}, or scale the inputs. The model "
+            "keeps the last weights that had a finite cost."
+        ) from None
+
+    def _read(self) -> list[float]:
+        return [p._data for p in self.optimizer.params]
+
+    def _write(self, numbers: Sequence[float]) -> None:
+        for p, number in zip(self.optimizer.params, numbers, strict=True):
+            p._data = float(number)

@@ -1,0 +1,109 @@
+"""The loss of one sample, as a function of the model's output and the target.
+
+While `fit` compiles, a target is a stand-in and not a number. So where a loss chooses by the
+target it uses `where`, and it checks only targets that are numbers: `fit` has checked the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from nodegrad.engine import functions
+from nodegrad.engine.functions import NODES
+from nodegrad.engine.numbers import as_list, is_number
+
+
+def mse(output: Any, target: Any) -> Any:
+    """The squared error, averaged over the outputs."""
+    return _mean([(out - y) ** 2 for out, y in _pairs(output, target, mse)])
+
+
+def binary_cross_entropy(output: Any, target: Any) -> Any:
+    """−y·log(p) − (1 − y)·log(1 − p), summed over outputs p that are probabilities."""
+    terms = []
+    for p, y in _pairs(output, target, binary_cross_entropy):
+        # A term with no weight is left out, since its logarithm may not exist.
+        log_p = NODES.log(NODES.where(y > 0, p, 1.0))
+        log_q = NODES.log1p(-NODES.where(y < 1, p, 0.0))
+        terms.append(functions.dot([-y, y - 1], [log_p, log_q]))
+    return _sum(terms)
+
+
+def binary_cross_entropy_with_logits(output: Any, target: Any) -> Any:
+    """The same for outputs z before the sigmoid, which stays exact however sure the model is."""
+    pairs = _pairs(output, target, binary_cross_entropy_with_logits)
+    softplus = NODES.softplus
+    return _sum([functions.dot([y, 1 - y], [softplus(-z), softplus(z)]) for z, y in pairs])
+
+
+def cross_entropy(output: Any, target: Any) -> Any:
+    """−log softmax(output)[target], for logits and the index of a class."""
+    logits, (index, *others) = as_list(output), as_list(target)
+    if others:
+        raise ValueError("cross_entropy takes a class index: for one-hot y, pass y.argmax(axis=1)")
+    if len(logits) < 2:
+        raise ValueError(
+            "cross_entropy needs an output for each class, and the model has one: for two classes "
+            "from one output, use binary_cross_entropy_with_logits"
+        )
+    if is_number(index):
+        _check(cross_entropy, index, len(logits))
+        chosen = logits[int(index)]
+    else:
+        chosen = functions.sum(
+            NODES.where(abs(index - k) < 1, z, 0.0) for k, z in enumerate(logits)
+        )
+    return functions.logsumexp(logits) - chosen
+
+
+def hinge(output: Any, target: Any) -> Any:
+    """max(0, 1 − y·output) for labels y of −1 and 1, averaged over the outputs."""
+    return _mean([NODES.relu(1 - y * out) for out, y in _pairs(output, target, hinge)])
+
+
+class Targets(NamedTuple):
+    """What a loss accepts. The test takes a number or an array, and the number of outputs."""
+
+    test: Callable[[Any, int], Any]
+    wording: str
+
+
+_PROBABILITIES = Targets(lambda y, n: (y >= 0) & (y <= 1), "targets from 0 to 1")
+TARGETS: dict[Callable[[Any, Any], Any], Targets] = {
+    mse: Targets(lambda y, n: y == y, "numbers"),
+    binary_cross_entropy: _PROBABILITIES,
+    binary_cross_entropy_with_logits: _PROBABILITIES,
+    cross_entropy: Targets(lambda y, n: (y >= 0) & (y < n) & (y % 1 == 0), "classes from 0 to {}"),
+    hinge: Targets(lambda y, n: abs(y) == 1, "labels of -1 and 1 (from 0 and 1, use 2 * y - 1)"),
+}
+BY_NAME = {loss.__name__: loss for loss in TARGETS}
+
+
+def complaint(loss: Callable[[Any, Any], Any], target: float, outputs: int) -> str:
+    return f"{loss.__name__} needs {TARGETS[loss].wording.format(outputs - 1)}, not {target:g}"
+
+
+def _check(loss: Callable[[Any, Any], Any], target: Any, outputs: int) -> None:
+    if is_number(target) and not TARGETS[loss].test(target, outputs):
+        raise ValueError(complaint(loss, target, outputs))
+
+
+def _pairs(output: Any, target: Any, loss: Callable[[Any, Any], Any]) -> list[tuple[Any, Any]]:
+    outputs, targets = as_list(output), as_list(target)
+    if len(outputs) != len(targets):
+        raise ValueError(
+            f"{loss.__name__} needs a target for each output, but got {len(targets)} for "
+            f"{len(outputs)}; for a class index, use cross_entropy"
+        )
+    for y in targets:
+        _check(loss, y, len(outputs))
+    return list(zip(outputs, targets, strict=True))
+
+
+def _sum(terms: list[Any]) -> Any:
+    return terms[0] if len(terms) == 1 else functions.sum(terms)
+
+
+def _mean(terms: list[Any]) -> Any:
+    return terms[0] if len(terms) == 1 else functions.mean(terms)

@@ -1,0 +1,121 @@
+"""Models in safetensors files. docs/training.md describes the format."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save as to_bytes
+
+from nodegrad.nn.layers import MLP, Layer, Neuron, layers_of
+from nodegrad.nn.module import Module
+from nodegrad.support.files import PathLike, write_whole
+
+FORMAT_VERSION = 1
+
+
+def save(model: Module, path: PathLike) -> None:
+    """Write the weights and the architecture. An old file is replaced whole or not at all."""
+    if not isinstance(model, Module):
+        raise TypeError(f"write nn.save(model, path); the model is not a {type(model).__name__}")
+    metadata = {
+        "library": "nodegrad",
+        "format_version": str(FORMAT_VERSION),
+        "architecture": json.dumps(_architecture(model)),
+    }
+    write_whole(path, to_bytes(model.state_dict(), metadata))
+
+
+def load(path: PathLike, model: Module | None = None) -> Any:
+    """Read a saved model. No code from the file runs.
+
+    So a model of your own class cannot be rebuilt from it: make one, and pass it to be filled.
+    """
+    architecture, state = _read(Path(path).expanduser())
+    if model is None:
+        if "layers" not in architecture:
+            raise ValueError(
+                f"{path} holds a {architecture.get('kind')} with code of its own, which a file "
+                "cannot carry: build the model, then call nn.load(path, model)"
+            )
+        try:
+            model = _build(architecture, state)
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{path} is damaged: its architecture cannot be built ({error})"
+            ) from None
+    elif (
+        "layers" in architecture
+        and "layers" in (own := _architecture(model))
+        and own != architecture
+    ):
+        raise ValueError(f"{path} holds {architecture}, but the model is {own}")
+    model.load_state_dict(state)
+    return model
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            _check_origin(path, metadata)
+            architecture = dict(json.loads(metadata["architecture"]))
+            return architecture, {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise ValueError(f"{path} is cut off, or is not a safetensors file ({error})") from None
+    except (KeyError, TypeError, json.JSONDecodeError, RecursionError):
+        raise ValueError(f"{path} is damaged: its architecture cannot be read") from None
+
+
+def _check_origin(path: Path, metadata: dict[str, str]) -> None:
+    if metadata.get("library") != "nodegrad":
+        raise ValueError(
+            f"{path} was not saved by nodegrad: to use its weights, build a model and call "
+            "model.load_state_dict(safetensors.numpy.load_file(path))"
+        )
+    version = metadata.get("format_version", "")
+    if version != str(FORMAT_VERSION):
+        raise ValueError(
+            f"{path} has format version {version!r}, newer than the {FORMAT_VERSION} that this "
+            "nodegrad reads: upgrade nodegrad"
+        )
+
+
+def _architecture(model: Module) -> dict[str, Any]:
+    """The model's kind and, if that and a few numbers and names describe it whole, its layers."""
+    description: dict[str, Any] = {"kind": type(model).__name__}
+    if type(model) not in (MLP, Layer, Neuron):
+        return description
+    layers = layers_of(model)
+    holders = [*getattr(model, "layers", ()), *(neuron for layer in layers for neuron in layer)]
+    activations = [
+        {n.activation or "relu" if n.nonlin else None for n in layer} for layer in layers
+    ]
+    if all(type(holder) in (Layer, Neuron) for holder in holders) and all(
+        len(kinds) == 1 and not any(map(callable, kinds)) for kinds in activations
+    ):
+        description["layers"] = [
+            {"inputs": len(layer[0].w), "outputs": len(layer), "activation": kinds.pop()}
+            for layer, kinds in zip(layers, activations, strict=True)
+        ]
+    return description
+
+
+def _build(architecture: dict[str, Any], state: dict[str, Any]) -> Module:
+    kind, specs = architecture["kind"], architecture["layers"]
+    # A damaged size must not make us build more than the file holds.
+    sizes = [(spec["inputs"] + 1) * spec["outputs"] for spec in specs]
+    if min(sizes) < 1 or sum(sizes) != sum(array.size for array in state.values()):
+        raise ValueError("its sizes are not those of its weights")
+    layers = [
+        Layer(spec["inputs"], spec["outputs"], activation=spec["activation"], init="zeros")
+        for spec in specs
+    ]
+    stack = MLP(1, [1], init="zeros")
+    stack._hold(layers)
+    models: dict[str, Module] = {"MLP": stack, "Layer": layers[0], "Neuron": layers[0].neurons[0]}
+    return models[kind]

@@ -1,0 +1,224 @@
+"""`fit`: train a model on a table of samples."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from nodegrad.engine import Value
+from nodegrad.engine.backward import nodes
+from nodegrad.engine.modes import with_grad
+from nodegrad.engine.numbers import as_float, as_list, is_number
+from nodegrad.jit import CannotCompile
+from nodegrad.nn import losses, state
+from nodegrad.nn.data import Table, as_samples
+from nodegrad.nn.descent import Descent
+from nodegrad.nn.inference import RowFunction, fall_back, rows_to_pay_off
+from nodegrad.nn.module import Module
+from nodegrad.nn.optimizers import Adam, Optimizer
+from nodegrad.support.progress import Progress
+
+Loss = Callable[[Any, Any], Any]
+
+
+@dataclass(repr=False)
+class History:
+    """One entry for each epoch.
+
+    loss:     the mean cost of its batches, each measured before its update
+    val_loss: the mean loss on the validation data after it, without the `l2` term
+    """
+
+    loss: list[float] = field(default_factory=list)
+    val_loss: list[float] = field(default_factory=list)
+    lr: list[float] = field(default_factory=list)
+    compiled: bool = False  # whether native code took any of the steps
+
+    def __repr__(self) -> str:
+        course = f", loss {self.loss[0]:.4g} to {self.loss[-1]:.4g}" if self.loss else ""
+        return f"<History of {len(self.loss):,} epochs{course}>"
+
+
+def fit(
+    model: Module,
+    X: Any,
+    y: Any,
+    loss: str | Loss = "mse",
+    optimizer: Optimizer | None = None,
+    epochs: int = 100,
+    batch_size: int | None = None,
+    l2: float = 0.0,
+    seed: int | None = None,
+    *,
+    shuffle: bool = True,
+    schedule: Callable[[int], float] | None = None,
+    validation: tuple[Any, Any] | None = None,
+    callback: Callable[[int, History], Any] | None = None,
+    progress: bool | None = None,
+    jit: bool | None = None,
+) -> History:
+    """Train `model` in place. The cost is the batch's mean loss + l2 / (2 · rows) · Σ weights².
+
+    loss:       a name such as "cross_entropy", or a function of one sample's (output, target)
+    optimizer:  by default Adam with a rate of 0.01
+    batch_size: None for the whole data in each step, 1 for stochastic descent
+    seed:       for the order of the rows; with None it is drawn from the `random` module
+    schedule:   gives the learning rate of each epoch, counted from 0
+    validation: a pair (X, y) whose loss is measured after each epoch
+    callback:   is called with (epoch, history) after each epoch, and returns True to stop
+    progress:   a bar; by default on a terminal or in a notebook
+    jit:        native code; by default whenever that is possible and pays off
+    """
+    tables = as_samples(X, y)
+    count = len(tables[0])
+    _check_settings(epochs, batch_size, l2)
+    optimizer = Adam(model.parameters(), lr=0.01) if optimizer is None else optimizer
+    loss = _loss_function(loss)
+    weights = state.weights(model) if l2 else []
+    with with_grad():
+        sample_loss, first = _sample_loss(model, loss, tables)
+        _check_optimizer(optimizer, model, first)
+        descent = Descent(
+            sample_loss, tables, optimizer, weights, l2 / count, min(batch_size or count, count)
+        )
+        run = _Run(descent, shuffle, seed, schedule, callback, jit)
+        if validation is not None:
+            if len(validation) != 2:
+                raise ValueError("validation is a pair (X, y)")
+            held_out = as_samples(*validation, "the validation ")
+            run.validation = RowFunction(
+                _sample_loss(model, loss, held_out, "the validation ")[0], held_out
+            )
+        with Progress(epochs, "training", progress) as bar:
+            try:
+                run.train(int(epochs), rows_to_pay_off(first) / count, bar)
+            finally:
+                model.zero_grad()
+                optimizer.zero_grad()
+    return run.history
+
+
+class _Run:
+    """The epochs of one call to `fit`."""
+
+    def __init__(
+        self,
+        descent: Descent,
+        shuffle: bool,
+        seed: int | None,
+        schedule: Callable[[int], float] | None,
+        callback: Callable[[int, History], Any] | None,
+        jit: bool | None,
+    ) -> None:
+        self.descent, self.schedule, self.callback, self.jit = descent, schedule, callback, jit
+        self.validation: RowFunction | None = None
+        self.history = History()
+        self.rows = np.arange(len(descent.tables[0]))[None]
+        self.rng = None
+        if shuffle and descent.batches > 1:
+            self.rng = np.random.default_rng(random.getrandbits(64) if seed is None else seed)
+
+    def train(self, epochs: int, pays_off: float, bar: Progress) -> None:
+        """`pays_off` is the number of eager epochs that would take as long as compiling."""
+        history, burst = self.history, 1
+        # A callback may stop at any time, so with one, compiling waits until it is no great loss.
+        wait = int(pays_off) if self.callback and not self.jit else 0
+        wanted = epochs - wait > pays_off if self.jit is None else self.jit
+        compile_at = wait if wanted else None
+        while (done := len(history.loss)) < epochs:
+            native = self.descent.native
+            if done == compile_at or (native and self.callback and native.is_stale()):
+                self._compile()
+            started = time.monotonic()
+            self._run_epochs(done, min(burst, epochs - done))
+            if self.validation:
+                history.val_loss.append(float(self.validation().mean()))
+            bar.advance(len(history.loss) - done, f"loss {history.loss[-1]:.4g}")
+            if self.callback and self._wants_to_stop(done):
+                break
+            # With nobody to call in between, run as many epochs at once as keep the bar alive.
+            alone = self.descent.native and not (self.callback or self.validation)
+            if alone and time.monotonic() - started < 0.02 and burst * self.rows.size < 1e6:
+                burst *= 4
+
+    def _wants_to_stop(self, epoch: int) -> bool:
+        assert self.callback
+        answer = self.callback(epoch, self.history)
+        return isinstance(answer, (bool, np.bool_)) and bool(answer)
+
+    def _compile(self) -> None:
+        try:
+            self.descent.compile()
+            if self.validation:
+                self.validation.compile()
+            self.history.compiled = True
+        except CannotCompile as refusal:
+            self.descent.native = None
+            if self.validation:
+                self.validation.native = None
+            fall_back(refusal, self.jit, "training", depth=5)
+
+    def _run_epochs(self, first: int, count: int) -> None:
+        rates = [self.descent.optimizer.rate()] * count
+        if self.schedule:
+            rates = [as_float(self.schedule(first + k), "the schedule") for k in range(count)]
+            if not 0 <= min(rates) <= max(rates) < math.inf:
+                raise ValueError("the schedule must give finite learning rates, from 0 up")
+        orders = self.rng.permuted(self.rows.repeat(count, 0), axis=1) if self.rng else self.rows
+        self.history.loss += self.descent.run(orders, rates).tolist()
+        self.history.lr += rates
+
+
+def _loss_function(loss: str | Loss) -> Loss:
+    if not callable(loss) and loss not in losses.BY_NAME:
+        raise ValueError(f"unknown loss {loss!r}; choose {', '.join(losses.BY_NAME)} or a function")
+    return loss if callable(loss) else losses.BY_NAME[loss]
+
+
+def _sample_loss(
+    model: Module, loss: Loss, tables: tuple[Table, Table], prefix: str = ""
+) -> tuple[Loss, Any]:
+    """The loss as a function of a row of X and a row of y, and its result on the first."""
+
+    def sample_loss(x: Any, target: Any) -> Any:
+        return loss(model(x), target[0] if len(target) == 1 else target)
+
+    X, y = tables
+    if loss in losses.BY_NAME.values() and (loss is not losses.cross_entropy or y.shape[1] == 1):
+        outputs = len(as_list(model(X[0].tolist())))
+        allowed = losses.TARGETS[loss].test(y, outputs)
+        if not allowed.all() and (outputs > 1 or loss is not losses.cross_entropy):
+            row, column = np.argwhere(~allowed)[0]
+            raise ValueError(
+                f"{prefix}y at row {row}: {losses.complaint(loss, y[row, column], outputs)}"
+            )
+    first = sample_loss(X[0].tolist(), y[0].tolist())
+    if not isinstance(first, Value) and not is_number(first):
+        raise TypeError(f"the loss must return one Value, not {type(first).__name__}")
+    return sample_loss, first
+
+
+def _check_optimizer(optimizer: Optimizer, model: Module, first: Any) -> None:
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError("pass an optimizer such as nn.Adam(model.parameters(), lr=0.01)")
+    in_use = {*model.parameters(), *(nodes(first) if isinstance(first, Value) else ())}
+    if in_use.isdisjoint(optimizer.params):
+        raise ValueError(
+            "the optimizer holds none of this model's parameters: was it made for another?"
+        )
+
+
+def _check_settings(epochs: int, batch_size: int | None, l2: float) -> None:
+    if not isinstance(epochs, Integral) or epochs < 0:
+        raise ValueError(f"epochs must be a whole number from 0 up, not {epochs!r}")
+    if batch_size is not None and (not isinstance(batch_size, Integral) or batch_size < 1):
+        raise ValueError(f"batch_size must be None or a whole number from 1 up, not {batch_size!r}")
+    if not 0 <= as_float(l2, "l2") < math.inf:
+        raise ValueError(f"l2 must be at least 0, not {l2}")

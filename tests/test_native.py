@@ -1,0 +1,291 @@
+"""Compiled code gives the eager answer or refuses."""
+
+import math
+import random
+import types
+from concurrent.futures import ThreadPoolExecutor
+
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+from reference import OPS, arity, exact, points, random_graph
+
+import nodegrad as ng
+from nodegrad import Value, nn
+from nodegrad.engine.tape import Tape
+from nodegrad.engine.value import apply
+from nodegrad.jit import function, machine, vector_math
+from nodegrad.jit.rows import NativeRows
+
+
+def compiled(f):
+    return ng.value_and_grad(f, jit=True)
+
+
+def random_function(seed):
+    """A random graph as a function, a point in its domain, and the size of its terms there."""
+    rng = random.Random(seed)
+    leaves = [Value(rng.uniform(-2, 2)) for _ in range(3)]
+    tape = Tape(random_graph(rng, leaves, 25))
+
+    def f(x):
+        made = {tape.index.get(leaf, -1): node for leaf, node in zip(leaves, x, strict=True)}
+        for i, op in enumerate(tape.ops):
+            if op:
+                made[i] = apply(op, list(map(made.get, tape.inputs[i], tape.operands[i])))
+        return made[len(tape) - 1]
+
+    return f, np.array([leaf.data for leaf in leaves])
+
+
+def size_of_terms(f, point):
+    root = f([Value(x) for x in point])
+    root.backward()
+    return sum(max(abs(node.data), 1) * max(abs(node.grad), 1) for node in ng.nodes(root))
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 10**6), st.sampled_from([0, 1, 3, 9, 131]))
+def test_random_graphs(seed, rows):
+    f, point = random_function(seed)
+    x = point * (1 + 1e-7 * np.arange(rows)[:, None]) if rows else point
+    tolerance = 1e-12 * size_of_terms(f, point)
+    for eager, native in zip(ng.value_and_grad(f)(x), compiled(f)(x), strict=True):
+        assert native == approx(eager, rel=0, abs=tolerance)
+
+
+@pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
+def test_every_op_in_a_loop_and_on_its_kinks(op):
+    cases = np.array(
+        points(op, [1e-9, 0.3, 0.9, 2.5, 30, 600])
+        + list(op.kinks or [])[: arity(op) < 3 or bool(op.partials)]
+    )
+    repeats = 7  # enough to become a loop
+
+    def f(x):
+        return ng.sum(apply(op, list(xs)) for xs in x.reshape(repeats, -1))
+
+    X = np.tile(cases, repeats)
+    for eager, native in zip(ng.value_and_grad(f)(X), compiled(f)(X), strict=True):
+        assert native == approx(eager, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("name", vector_math.FUNCTIONS)
+def test_vector_functions_are_good_to_a_few_ulp(name):
+    op = getattr(ng, {"asin": "arcsin", "acos": "arccos", "atan": "arctan"}.get(name, name))
+    rng = np.random.default_rng(0)
+    sizes = [
+        10 ** rng.uniform(-300, 300, 100),
+        10 ** rng.uniform(-9, 11, 400),
+        rng.uniform(0, 709, 200),
+    ]
+    sizes += [
+        rng.uniform(0, 2, 600),
+        1 - 10 ** rng.uniform(-15, 0, 100),
+        np.arange(1, 99) * np.pi / 2,
+    ]
+    X = np.array(points(op.op, np.concatenate(sizes).tolist()))
+    handed_back = []
+    found = NativeRows(lambda x: op(x[0]), [X])(lambda k: handed_back.append(k) or op(X[k, 0]))
+    assert all(abs(X[k, 0]) >= 1e12 for k in handed_back)
+    with mpmath.workdps(40):
+        for (x,), (y,) in zip(X, found, strict=True):
+            assert abs(y - exact(op.op, mpmath.mpf(x))) <= 4 * math.ulp(y), x
+
+
+@pytest.mark.parametrize(
+    ("width", "registers", "fused"), [(2, 16, False), (2, 32, True), (4, 16, True)]
+)
+def test_other_vector_widths(monkeypatch, width, registers, fused):
+    other = machine.host()._replace(width=width, registers=registers, fused=fused)
+    monkeypatch.setattr(machine, "host", lambda: other)
+    X = np.random.default_rng(0).normal(size=(19, 9))
+    runs = [
+        nn.fit(nn.MLP(9, [7, 3], "tanh", seed=0), X, X[:, :3], epochs=3, jit=jit)
+        for jit in (False, True)
+    ]
+    assert runs[1].loss == approx(runs[0].loss, rel=1e-12)
+
+
+def test_input_of_any_layout_and_type():
+    f = compiled(lambda x: x[0] * x[1] ** 2)
+    whole = np.arange(40).reshape(10, 4)
+    for X in (whole[::-3, ::2], whole.T[:, :2].astype(np.float32), np.ones((3, 2), bool)):
+        a, b = X.T.astype(float)
+        assert f(X)[1].tolist() == np.column_stack([b * b, 2 * a * b]).tolist()
+        assert f(X[1])[0] == a[1] * b[1] ** 2
+
+
+def test_a_long_simulation_in_a_batch():
+    def f(x):
+        y = x[0]
+        for _ in range(150):
+            y = y + 0.01 * (x[1] * y).sin()
+        return y
+
+    X = np.random.default_rng(0).normal(size=(5, 2))
+    assert compiled(f)(X)[1] == approx(ng.value_and_grad(f)(X)[1], rel=1e-12)
+
+
+W = Value(2.0)
+
+
+def closure_op(x):
+    out = Value(1.0, (x,))
+    out._backward = lambda: None
+    return out
+
+
+def swallowing(x):
+    try:
+        return x if x > 0 else -x
+    except Exception:
+        return x
+
+
+def catching(x):
+    try:
+        return (-x).log()
+    except ValueError:
+        return x
+
+
+@pytest.mark.parametrize(
+    ("f", "words"),
+    [
+        (lambda x: x if x > 0 else -x, r"test_native.py:\d+ branches.*x > 0.*nodegrad\.where"),
+        (lambda x: max(x, 0), "branches"),
+        (lambda x: x * x.data, r"\.data.*detach"),
+        (lambda x: x * W.data, r"\.data"),
+        (closure_op, "closure"),
+        (swallowing, "branches"),
+        (catching, "catches a domain error"),
+        (ng.define_op("sine", math.sin, math.cos), "sine.*not with math"),
+        (lambda x: x * random.choice([1, 1]), "random numbers"),
+        (lambda x, rng=np.random.default_rng(0): x * (rng.random() < 2), "random numbers"),  # noqa: B008
+        (lambda x, counter=iter(range(9)): x * next(counter), "not deterministic"),  # noqa: B008
+        (lambda x: sum([x] * 100_001), "100,000 nodes"),
+    ],
+)
+def test_refusals(f, words):
+    with pytest.raises(ng.CannotCompile, match=words):
+        compiled(f)(1.0)
+
+
+def test_where_detach_and_no_grad_are_followed():
+    def f(x):
+        with ng.no_grad():
+            square = x * x
+        return ng.where((x > 0) & (x < 5), x * x.detach(), square * x) + (x > 9) * x
+
+    native = compiled(f)
+    assert [native(x) for x in (2, -3, 10)] == [(4, 2), (-27, 9), (1010, 101)]
+
+
+SCALE = 1.0
+
+
+def test_whatever_the_function_can_see_may_change(monkeypatch):
+    node, number, array, items = Value(1.0), 1.0, np.ones(2), {"k": [1.0]}
+    holder = types.SimpleNamespace(k=1.0)
+
+    class Settings:
+        k = 1.0
+
+    def helper():
+        return SCALE * Settings.k
+
+    f = compiled(lambda x: x * node * number * array[1] * items["k"][0] * holder.k * helper())
+    slopes = [f(1.0)[1]]
+
+    def note():
+        slopes.append(f(1.0)[1])
+
+    node.data = 2.0
+    note()
+    node = Value(4.0)
+    note()
+    number = 2.0
+    note()
+    array[1] = 2.0
+    note()
+    items["k"][0] = 2.0
+    note()
+    holder.k = 2.0
+    note()
+    Settings.k = 2.0
+    note()
+    monkeypatch.setitem(globals(), "SCALE", 2.0)
+    note()
+    assert slopes == [2.0**k for k in range(9)]
+
+
+def test_arguments_are_read_afresh_without_recording_again():
+    calls = []
+
+    def f(x, a, data, node, power):
+        calls.append(None)
+        return (x * a * node * np.sum(np.exp(data))) ** power
+
+    native, data = compiled(f), np.zeros(2)
+    assert native(1.0, 2.0, data, Value(3.0), 1)[1] == 12
+    before = len(calls)
+    data[0] = math.log(3)
+    assert native(1.0, 5.0, data, Value(1.0), 1)[1] == approx(20) and len(calls) == before
+    assert native(1.0, 1.0, np.zeros(3), Value(1.0), 2)[1] == 18
+
+
+def test_a_function_may_branch_on_its_arguments():
+    f = compiled(lambda x, a, index: x[index[0]] * (math.floor(a) if a > 0 else -1))
+    assert f([1, 2], 2.5, np.array([0]))[0] == 2 and f([1, 2], -1.0, np.array([1]))[0] == -2
+
+
+@pytest.mark.parametrize(
+    ("f", "bad", "error"),
+    [
+        (lambda x: x.log(), -1, ValueError),
+        (lambda x: x.log().relu(), 0, ValueError),
+        (lambda x: (-x.exp()).relu(), 1000, OverflowError),
+        (lambda x: ng.where(x > 0, 1 / x, x), 0, ZeroDivisionError),
+        (lambda x: [x**0.5, x][1], -1, ValueError),
+        (ng.define_op("mine", lambda x: ng.relu(ng.log(x)), lambda x: 1.0), 0, ValueError),
+        (lambda x: x.sqrt() ** 2, 0, ValueError),
+    ],
+)
+def test_domain_errors_raise_as_they_do_eagerly(f, bad, error):
+    with pytest.raises(error) as eager:
+        ng.value_and_grad(f)(bad)
+    one, many = compiled(f), compiled(lambda x: f(x[0]))
+    good = one(2.0)
+    for call in (lambda: one(bad), lambda: many([[2.0]] * 20 + [[bad]])):
+        with pytest.raises(error) as native:
+            call()
+        assert str(native.value) == str(eager.value)
+    assert one(2.0) == good
+
+
+def test_code_is_reused_by_structure():
+    compiled(lambda x: (x * 3.5).erf() / 7.5)(1.0)
+    misses = machine.compile_module.cache_info().misses
+    assert compiled(lambda x: (x * 4.5).erf() / 8.5)(1.0)[0] == math.erf(4.5) / 8.5
+    assert machine.compile_module.cache_info().misses == misses
+
+
+def test_threads_share_a_function_and_change_no_result(monkeypatch):
+    f = compiled(lambda x, k: (x[0] * k).tanh() * x[1])
+    X = np.random.default_rng(0).normal(size=(3001, 2))
+    monkeypatch.setattr(function, "_WORTH_A_THREAD", 1)
+    results = []
+    for cores in (1, 3):
+        monkeypatch.setattr(function, "_cores", lambda cores=cores: cores)
+        results.append(f(X, 1.0)[1].tobytes())
+    assert results[0] == results[1]
+
+    def hammer(k):
+        return all(f([1.0, j], k)[0] == math.tanh(k) * j for j in range(500))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(hammer, [0.1, 0.2, 0.3, 0.4]))
