@@ -1,0 +1,11 @@
+"""Runs every benchmark, or those named, each in a process of its own, and prints Markdown."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ALL = ["eager", "checker", "pictures", "native_training", "native_functions", "scaling"]
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ALL:
+        subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)
