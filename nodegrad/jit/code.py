@@ -104,6 +104,12 @@ class Function(Arithmetic):
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {k}' for k in picks)}>"
         return self.pure(f"shufflevector {a}, {b}, {mask}", a.kind, len(picks), a, b)
 
+    def unzip(self, a: Register, b: Register) -> tuple[Register, Register]:
+        """The even lanes of both vectors, and the odd ones."""
+        return self.shuffle(a, b, range(0, 2 * a.width, 2)), self.shuffle(
+            a, b, range(1, 2 * a.width, 2)
+        )
+
     def vector(self, xs: Sequence[Register]) -> Register:
         if len(xs) == 1:
             return xs[0]
@@ -181,9 +187,6 @@ class Function(Arithmetic):
         outer.lines += [jump, f"{label}:", *phis, *inner.lines, jump, f"{label}.end:"]
         self.scope, self.block = outer, f"{label}.end"
         return [Register(self, x.name, x.kind, x.width, outer) for x in current]
-
-    def when(self, condition: Register, body: Callable[[], None]) -> None:
-        self.loop(0, self.pure(f"zext {condition} to i64", INT, 1, condition), 1, lambda _: body())
 
 
 def _binary(real: str, whole: str, reflected: bool = False, gives: str = "") -> Callable[..., Any]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -18,7 +21,6 @@ from nodegrad.jit.machine import address, aligned
 
 Array = NDArray[np.float64]
 
-_BLOCK = 128  # samples
 # In instructions × samples: the work that makes a second thread pay, and the most for one call,
 # after which Python gets to see a Ctrl-C.
 _WORTH_A_THREAD, _ONE_CALL = 3e6, 3e8
@@ -32,13 +34,15 @@ class NativeFunction:
     ) -> None:
         program = lowered.program
         self.inputs, self.outputs = len(program.lanes), len(results)
-        outputs = [program.in_lanes(x).number for x in (*results, lowered.alarm(results))]
+        # The first result carries the alarm: it is NaN for a sample that eager code has to take.
+        marked = [results[0] + lowered.alarm(results), *results[1:]]
+        outputs = [program.in_lanes(x).number for x in marked]
         first = [lowered.symbol(leaf).number for leaf in given]
         passed = set(given)
         self.outside = [node for node in lowered.outside if node not in passed]
         first += [lowered.symbol(node).number for node in self.outside]
         place = {i: k for k, i in enumerate(first)}
-        self.kernels = kernels = Kernels(program, outputs, _BLOCK if batch else 1, place)
+        self.kernels = kernels = Kernels(program, outputs, 4096 if batch else 1, place)
         self.given, self.cost = len(given), sum(len(xs) for _, xs in program.instructions) / 2
         self.main, self.table = kernels.finish(*self._write_main(outputs))
         self.constants = kernels.shared_values()
@@ -68,7 +72,7 @@ class NativeFunction:
                 )
 
             def listen(lane: Register, total: Register) -> list[Register]:
-                return [total + work.at(kernels.offset(outputs[-1])).load(lane, width)]
+                return [total + work.at(kernels.offset(outputs[0])).load(lane, width) * 0.0]
 
             kernels.gather(code, work, lanes, row_at, self.inputs)
             kernels.run(code, work, shared, table, lanes)
@@ -85,10 +89,10 @@ class NativeFunction:
         own = self.own
         if not hasattr(own, "pointers"):
             own.work, own.shared = aligned(self.kernels.work_size), self.constants.copy()
-            own.x, own.out = np.empty(self.inputs), np.empty(self.outputs + 1)
-            own.results = own.out[:-1]
+            own.x, own.out = np.empty(self.inputs), np.empty(self.outputs)
             own.pointers = address(own.work), address(own.shared), address(self.table)
-            own.one_point = *own.pointers, address(own.x), 1, address(own.out), 1
+            arguments = *own.pointers, address(own.x), 1, address(own.out), 1
+            own.one_point = tuple(map(ctypes.c_int64, arguments))  # converted once, for speed
         if self.given:
             own.shared[: self.given] = given
         if self.outside:
@@ -99,7 +103,7 @@ class NativeFunction:
         """The results at one point, or None if eager code has to take it."""
         own = self._memory(given)
         own.x[:] = x
-        return None if self.main(*own.one_point) else own.results.copy()
+        return None if self.main(*own.one_point) else own.out.copy()
 
     def many(self, x: Array, given: Any, eagerly: Callable[[int], Any]) -> Array:
         """A row of results for each row of `x`. Rows that native code cannot do go to `eagerly`."""
@@ -107,32 +111,32 @@ class NativeFunction:
         if x.ndim != 2 or x.shape[1] != self.inputs:
             raise ValueError(f"expected rows of {self.inputs} numbers, not the shape {x.shape}")
         pitch = len(x) + -len(x) % self.kernels.width
-        out = np.empty((self.outputs + 1, pitch))
-        alarms: list[int] = []
+        out = np.empty((self.outputs, pitch))
 
-        def work(start: int, stop: int) -> None:
+        def work(start: int, stop: int) -> int:
             pointers = self._memory(given).pointers
             arguments = address(x) + 8 * start * self.inputs, stop - start, address(out) + 8 * start
-            alarms.append(self.main(*pointers, *arguments, pitch))
+            return self.main(*pointers, *arguments, pitch)
 
         # Samples are independent, so how they are shared out cannot change any result.
         threads = min(_cores(), 1 + int(len(x) * self.cost / _WORTH_A_THREAD))
         share = min(-(-len(x) // threads), int(_ONE_CALL / self.cost) + 1)
         share += -share % self.kernels.width
         pieces = [(start, min(start + share, len(x))) for start in range(0, len(x), share)]
+        alarms = 0
         for k in range(0, len(pieces), threads):
-            helpers = [threading.Thread(target=work, args=p) for p in pieces[k + 1 : k + threads]]
-            for helper in helpers:
-                helper.start()
-            work(*pieces[k])
-            for helper in helpers:
-                helper.join()
-        if len(alarms) != len(pieces):
-            raise MemoryError("a helper thread could not do its share of the rows")
-        if any(alarms):
-            for row in np.flatnonzero(out[-1, : len(x)]).tolist():
-                out[:-1, row] = eagerly(row)
-        return out[:-1, : len(x)].T
+            others = [_helpers(os.getpid()).submit(work, *p) for p in pieces[k + 1 : k + threads]]
+            alarms += work(*pieces[k]) + sum(other.result() for other in others)
+        if alarms:
+            for row in np.flatnonzero(np.isnan(out[0, : len(x)])).tolist():
+                out[:, row] = eagerly(row)
+        return out[:, : len(x)].T
+
+
+@functools.cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(max(1, _cores() - 1), "nodegrad")
 
 
 def _cores() -> int:

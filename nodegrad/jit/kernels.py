@@ -7,19 +7,21 @@ time, so their code does not grow with a layer, and equal loops share it.
 
 from __future__ import annotations
 
-import functools
-import operator
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from nodegrad.jit import machine, vector_math
-from nodegrad.jit.code import INT, POINTER, REAL, Function, Module, Register
+from nodegrad.jit.code import INT, POINTER, Function, Module, Register
+from nodegrad.jit.elementwise import add_elementwise
+from nodegrad.jit.matrix import add_matrix
 from nodegrad.jit.program import Program
-from nodegrad.jit.schedule import Stage, operand_columns, schedule
+from nodegrad.jit.schedule import assign_slots, schedule
 
-_WORK = 600_000  # bytes of work area to aim for, which fits the second cache
+_BLOCK = 128  # samples, at most
+_WORK = 700_000  # bytes of work area to aim for, which fits the second cache
 _MOST_INLINED = 48  # calls to exp and its kin; a program with more shares one copy of each
 
 
@@ -29,7 +31,7 @@ class Kernels:
     def __init__(
         self, program: Program, results: Iterable[int], rows: int, place: dict[int, int]
     ) -> None:
-        """`rows` is the most samples that one block should take: with 1, the code is scalar."""
+        """`rows` is how many samples to plan for: with 1, the code is scalar."""
         self.program, self.place, self.host = program, place, machine.host()
         self.width = self.host.width if rows > 1 else 1
         self.module = Module()
@@ -39,16 +41,18 @@ class Kernels:
         stages = schedule(program, results)
         for i in program.shared:
             place.setdefault(i, len(place))
-        self.slots = _assign_slots(program, stages, results)
+        self.slots = assign_slots(program, stages, results)
         count = max(self.slots.values(), default=0) + 1
-        self.vectors = min(-(-rows // self.width), max(_WORK // (8 * self.width * count), 4))
+        most = max(min(_WORK // (8 * count), _BLOCK) // self.width, 4)
+        vectors = math.ceil(rows / self.width)
+        self.vectors = math.ceil(vectors / math.ceil(vectors / most))  # blocks of even size
         self.stride = (self.vectors | 1) * self.width  # odd, so slots spread over the cache's sets
         self.work_size = count * self.stride
         names = (program.instructions[c[0]][0] for stage in stages for c in stage.columns)
         self.inline = sum(name in vector_math.FUNCTIONS for name in names) <= _MOST_INLINED
         self.outlined: dict[str, str] = {}
         for stage in stages:
-            (self._matrix if stage.kind == "matrix" else self._elementwise)(stage)
+            (add_matrix if stage.kind == "matrix" else add_elementwise)(self, stage)
 
     def offset(self, i: int) -> int:
         return self.place[i] if i in self.program.shared else self.slots[i] * self.stride
@@ -77,13 +81,25 @@ class Kernels:
     ) -> None:
         """Fill the first slots from rows. `row_at` gives a pointer to the row for a lane."""
 
+        width = self.width
+
         def vector(lane: Register) -> None:
-            rows = [row_at(lane + k) for k in range(self.width)]
+            rows = [row_at(lane + k) for k in range(width)]
 
-            def column(k: Register) -> None:
+            def square(k: Register) -> None:
+                """Read a square of the rows, and turn it. The last overlaps the one before."""
+                k = code.least(k, columns - width)
+                xs = [row.load(k, width) for row in rows]
+                for _ in range(width.bit_length() - 1):
+                    evens, odds = zip(*map(code.unzip, xs[::2], xs[1::2]), strict=True)
+                    xs = [*evens, *odds]
+                for n, x in enumerate(xs):
+                    work.at(lane + k * self.stride).store(n * self.stride, x)
+
+            if columns >= width:
+                code.loop(0, columns, width, square)
+            for k in range(columns if columns < width else 0):
                 work.at(lane).store(k * self.stride, code.vector([row.load(k) for row in rows]))
-
-            code.loop(0, columns, 1, column)
 
         code.loop(0, lanes, self.width, vector)
 
@@ -100,140 +116,3 @@ class Kernels:
         main.finish(result, "main")
         function = machine.compile_module(self.module.text(), self.host, len(main.arguments))
         return function, np.array([*self.table, 0], dtype=np.int32)
-
-    def _elementwise(self, stage: Stage) -> None:
-        code, program, width = self.begin(), self.program, self.width
-        work, shared, table, count, _, lanes = code.arguments
-        made = dict.fromkeys(tuple(column) for column in stage.columns)
-        sources = {column: operand_columns(program, list(column)) for column in made}
-        read = dict.fromkeys(s for column in made for s in sources[column] if s not in made)
-        kept = [column for column in made if column[0] in self.slots]
-        addressed = [*read, *kept]
-
-        def turn(offsets: Sequence[Any]) -> None:
-            offset = dict(zip(addressed, offsets, strict=True))
-
-            def vector(lane: Any) -> None:
-                values: dict[tuple[int, ...], Register] = {}
-                here = work.at(lane)
-                for column in made:
-                    for source in sources[column]:
-                        if source in values:
-                            continue
-                        if source[0] in program.shared:
-                            values[source] = code.widen(shared.load(offset[source]), REAL, width)
-                        else:
-                            values[source] = here.load(offset[source], width)
-                    name = program.instructions[column[0]][0]
-                    values[column] = self._compute(code, name, [values[s] for s in sources[column]])
-                    if column in offset:
-                        here.store(offset[column], values[column])
-
-            code.loop(0, lanes, width, vector) if width > 1 else vector(0)
-
-        if stage.kind == "line":
-            turn([self.offset(i) for (i,) in addressed])
-            return self.add(code, [], 1)
-        size = len(addressed)
-        code.loop(
-            0, count, 1, lambda k: turn([table.at(k * size, "i32").index(c) for c in range(size)])
-        )
-        entries = (self.offset(i) for row in zip(*addressed, strict=True) for i in row)
-        self.add(code, entries, len(stage.columns[0]))
-
-    def _compute(self, code: Function, name: str, xs: list[Register]) -> Any:
-        if name == "spread":
-            return xs[0]
-        if name in ("add", "sub", "mul", "truediv", "neg", "abs"):
-            return getattr(operator, name)(*xs)
-        if name.startswith("if "):
-            return code.where(getattr(operator, name[3:])(xs[0], xs[1]), xs[2], xs[3])
-        if name in ("sum", "row"):
-            half = len(xs) // 2
-            terms = xs if name == "sum" else map(operator.mul, xs[:half], xs[half:])
-            return functools.reduce(operator.add, terms)
-        if name == "sqrt":
-            return code.sqrt(xs[0])
-        if name not in vector_math.FUNCTIONS or self.width == 1 or not self.host.fused:
-            return code.libm(name, *xs)
-        if self.inline:
-            return vector_math.FUNCTIONS[name](xs[0])
-        if name not in self.outlined:
-            body = Function(self.module, REAL, width=self.width)
-            self.outlined[name] = body.finish(vector_math.FUNCTIONS[name](body.arguments[0]))
-        return code.function(self.outlined[name], xs[0], declare=False)
-
-    def _matrix(self, stage: Stage) -> None:
-        """A few rows times a few vectors of samples at once, with all their sums in registers."""
-        (rows,) = stage.columns
-        length = len(self.program.instructions[rows[0]][1]) // 2
-        height = len(rows) if len(rows) < 4 else min((4, 5), key=lambda h: -len(rows) % h)
-        code, width = self.begin(), self.width
-        work, shared, table, count, terms, lanes = code.arguments
-
-        def block(k: Register) -> None:
-            entries = table.at(terms + k * (terms + 1) * height, "i32")
-
-            def strip(vectors: int, lane: Register) -> None:
-                def term(t: Register, *sums: Register) -> list[Register]:
-                    source, places = work.at(lane).at(table.index(t)), entries.at(t * height, "i32")
-                    xs = [source.load(v * width, width) for v in range(vectors)]
-                    weights = (shared.load(places.index(r)) for r in range(height))
-                    pairs = ((w, x) for w in weights for x in xs)
-                    return [
-                        self.multiply_add(w, x, s) for (w, x), s in zip(pairs, sums, strict=True)
-                    ]
-
-                zeros = [code.widen(0.0, REAL, width)] * (height * vectors)
-                _, *sums = code.loop(0, terms, 1, term, zeros)
-                for r in range(height):
-                    target = work.at(lane).at(entries.at(terms * height, "i32").index(r))
-                    for v in range(vectors):
-                        target.store(v * width, sums[r * vectors + v])
-
-            most = min(self.host.registers // 8, self.vectors)
-            done: Any = 0
-            if most > 1:
-                last = lanes - (most - 1) * width
-                (done,) = code.loop(0, last, most * width, functools.partial(strip, most))
-            code.loop(done, lanes, width, functools.partial(strip, 1))
-
-        code.loop(0, count, 1, block)
-        entries = [self.offset(i) for i in self.program.instructions[rows[0]][1][length:]]
-        blocks = in_blocks(rows, height)
-        for members in blocks:
-            weights = operand_columns(self.program, members)[:length]
-            entries += [self.place[i] for column in weights for i in column]
-            entries += map(self.offset, members)
-        self.add(code, entries, len(blocks), length)
-
-
-def in_blocks(items: Sequence[Any], size: int) -> list[list[Any]]:
-    """Blocks of equal size. The last item fills out the last block, and is computed again."""
-    padded = [*items, *[items[-1]] * (-len(items) % size)]
-    return [padded[k : k + size] for k in range(0, len(padded), size)]
-
-
-def _assign_slots(program: Program, stages: list[Stage], results: set[int]) -> dict[int, int]:
-    """Slots for the inputs and for what crosses stages. A slot is used again once it is dead."""
-    last_use = {}
-    for s, stage in enumerate(stages):
-        for column in stage.columns:
-            for i in column:
-                last_use.update(dict.fromkeys(program.instructions[i][1], s))
-    last_use.update(dict.fromkeys(results, len(stages)))
-    slots = {i: slot for slot, i in enumerate(program.lanes)}
-    count = len(slots)
-    free: list[int] = []
-    dying: list[list[int]] = [[] for _ in range(len(stages) + 1)]
-    for s, stage in enumerate(stages):
-        for column in stage.columns:
-            if any(last_use[i] > s for i in column):
-                for i in column:
-                    if not free:
-                        free.append(count)
-                        count += 1
-                    slots[i] = free.pop()
-                    dying[last_use[i]].append(slots[i])
-        free += dying[s]
-    return slots

@@ -146,8 +146,17 @@ class Flows:
         for node, key, amount in seeds:
             self.terms[node].setdefault(key, []).append((amount, 1.0))
         for edge in edges:
-            for key, amount in self.at(edge.tail).items():
-                self.terms[edge.head].setdefault(key, []).append(self.term(amount, edge))
+            for key, arrived in self.terms[edge.tail].items():
+                amount, factor = arrived[0]
+                if (
+                    len(arrived) == 1
+                    and type(factor) is type(edge.slope) is float
+                    and not edge.flat
+                ):
+                    term = amount, factor * edge.slope  # one multiplication fewer to wait for
+                else:
+                    term = self.term(self.at(edge.tail)[key], edge)
+                self.terms[edge.head].setdefault(key, []).append(term)
 
     def term(self, amount: Any, edge: Edge) -> tuple[Any, Any]:
         return (self._gate(amount, edge.slope), 1.0) if edge.flat else (amount, edge.slope)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import re
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -55,17 +56,26 @@ def compile_module(text: str, target: Host, arguments: int) -> Callable[..., int
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         target.cpu, target.features, opt=0 if text.count("\n") > _LONG else 1, jit=True
     )
-    module = llvm.parse_assembly(text, llvm.create_context())
+    context = llvm.create_context()
+    module = llvm.parse_assembly(text, context)
     module.verify()
     engine = llvm.create_mcjit_compiler(module, machine)
     for name in re.findall(r"^declare double @(\w+)\(", text, re.MULTILINE):
         if not llvm.address_of_symbol(name):  # LLVM would end the process over it
+            _free(engine, context)
             raise CannotCompile(f"the C library has no function {name}")
     engine.finalize_object()
     signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arguments)
-    main: Any = signature(engine.get_function_address("main"))
-    main.engine = engine  # the code lives as long as anything can call it
-    return main  # type: ignore[no-any-return]
+    main: Callable[..., int] = signature(engine.get_function_address("main"))
+    # The code lives as long as anything can call it, which at exit may be another thread.
+    weakref.finalize(main, _free, engine, context).atexit = False
+    return main
+
+
+def _free(engine: Any, context: Any) -> None:
+    """In this order. The garbage collector might choose the other, and crash."""
+    engine.close()
+    context.close()
 
 
 def aligned(size: int) -> NDArray[np.float64]:

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 from nodegrad.engine import Value
 from nodegrad.engine.ops import DOT
 from nodegrad.jit.code import REAL, Function, Register
-from nodegrad.jit.kernels import Kernels, in_blocks
+from nodegrad.jit.kernels import Kernels
 from nodegrad.jit.lower import Flows, Lowered
+from nodegrad.jit.matrix import in_blocks
 
 _ROW = 8  # cells in a tile of one row; every vector width divides it
 
@@ -43,7 +44,9 @@ class Totals:
         self.tiles: list[Tiles] = []
         layers, others = self._sort_terms(lowered, flows)
         for inputs, rows in layers.items():
-            self._add_layer(inputs, rows, registers)
+            tall = len(rows) if len(rows) % 4 == 3 else len(rows) // 4 * 4
+            self._add_layer(inputs, rows[:tall], 4, registers // 8)
+            self._add_layer(inputs, rows[tall:], 1, _ROW)
 
         products: list[tuple[Hashable, Any, Any]] = [(name, *pair) for name, pair in extras.items()]
         placed = set(self.owners)
@@ -76,8 +79,7 @@ class Totals:
                 others[out].append(flows.terms[out][0][0])
         return layers, others
 
-    def _add_layer(self, inputs: Sequence[int], rows: list[Any], registers: int) -> None:
-        height, length = (4, registers // 8) if len(rows) > 2 else (1, _ROW)
+    def _add_layer(self, inputs: Sequence[int], rows: list[Any], height: int, length: int) -> None:
         operands = []
         for top in range(0, len(rows), height):
             (deltas,) = in_blocks([delta for delta, _ in rows[top : top + height]], height)
@@ -87,7 +89,8 @@ class Totals:
                 for ws in weights[:height]:
                     self.owners += (ws[k * length : (k + 1) * length] + [None] * length)[:length]
         pattern = [(r, height + c) for r in range(height) for c in range(length)]
-        self.tiles.append(Tiles(pattern, operands))
+        if operands:
+            self.tiles.append(Tiles(pattern, operands))
 
     def needs(self) -> set[int]:
         return {i for tiles in self.tiles for tile in tiles.operands for i in tile}
@@ -115,10 +118,8 @@ def _kernel(kernels: Kernels, pattern: list[tuple[int, int]], operands: int) -> 
 
         _, *sums = code.loop(0, lanes, width, vector, [code.widen(0.0, REAL, width)] * len(pattern))
         # Each round halves the lanes of every sum, and packs two sums into one vector.
-        even, odd = range(0, 2 * width, 2), range(1, 2 * width, 2)
         while len(sums) * width > len(pattern):
-            pairs = zip(sums[::2], sums[1::2], strict=True)
-            sums = [code.shuffle(a, b, even) + code.shuffle(a, b, odd) for a, b in pairs]
+            sums = [even + odd for even, odd in map(code.unzip, sums[::2], sums[1::2])]
         cells = shared.at(first_cell + k * len(pattern))
         for n, total in enumerate(sums):
             cells.store(n * width, cells.load(n * width, width) + total)

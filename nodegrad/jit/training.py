@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +19,17 @@ from nodegrad.jit.machine import address
 from nodegrad.jit.rows import record_row, side_by_side
 from nodegrad.jit.totals import Totals
 
-_BLOCK = 128  # samples
-_ONE_CALL = 5e8  # instructions × samples, after which Python gets to see a Ctrl-C
+_ONE_CALL = 5e9  # instructions × samples, after which Python gets to see a Ctrl-C
 
 # The shared array starts with these rows, each with an entry for every cell of `Totals`. The
 # optimizer's state follows, and then the program's other shared values.
-_WEIGHTS, _GRADS, _BEFORE, _SHRINK, _TRAINED, _STATE = range(6)
+_WEIGHTS, _GRADS, _SHRINK, _STATE = range(4)
+
+
+class Outcome(NamedTuple):
+    stop: int  # the number of the first step not taken
+    stuck: bool  # that step met a number that is not finite
+    weights_before_last_step: Callable[[], list[float]]
 
 
 class NativeDescent:
@@ -43,7 +49,6 @@ class NativeDescent:
         self.parameters: list[Value] = list(optimizer.params)
         self.frozen_weights = list(set(weights).difference(self.parameters))
         self.settings = self._settings()
-        self.stuck, self.finite = False, True
         recording, leaves, self.surroundings = record_row(sample_loss, tables)
 
         lowered = Lowered(recording, leaves, self.parameters)
@@ -53,20 +58,16 @@ class NativeDescent:
         extras = {"cost": (lowered.symbol(loss), in_batch), "alarm": (lowered.alarm(), 1.0)}
         totals = Totals(lowered, flows, self.parameters, extras, machine.host().registers)
         self._lay_out(lowered, totals)
-        self.kernels = kernels = Kernels(lowered.program, totals.needs(), self._block(), self.place)
+        rows = max(batch_size, 2)  # even one sample takes a vector, for the optimizer's sake
+        self.kernels = kernels = Kernels(lowered.program, totals.needs(), rows, self.place)
         totals.add_kernels(kernels, _GRADS * self.cells)
         self.main, self.table = kernels.finish(*self._write_main())
 
         self.work, self.shared = machine.aligned(kernels.work_size), kernels.shared_values()
         self.rows = self.shared[: self.height * self.cells].reshape(self.height, self.cells)
-        self.rows[_TRAINED, self.homes] = 1.0
         self.rows[_SHRINK, [self.home[w] for w in weights if w in self.home]] = shrink
         size = sum(len(operands) for _, operands in lowered.program.instructions)
         self.steps_a_call = int(_ONE_CALL / ((size + self.cells) * max(batch_size, 8))) + 1
-
-    def _block(self) -> int:
-        """Blocks of even size. Even one sample takes a vector, for the sake of the optimizer."""
-        return max(2, -(-self.batch_size // -(-self.batch_size // _BLOCK)))
 
     def _lay_out(self, lowered: Lowered, totals: Totals) -> None:
         """Each parameter lives at its first cell. Any other cells it has are added to that one."""
@@ -94,41 +95,38 @@ class NativeDescent:
 
     def run(
         self, orders: NDArray[Any], rates: Sequence[float], costs: NDArray[Any], first: int
-    ) -> int:
-        """Take steps from number `first` on, noting their costs. Returns where it stopped.
-
-        If `stuck` is then set, that step met a number that is not finite, and was not taken.
-        """
-        optimizer, rows, count = self.optimizer, self.rows, len(self.data)
+    ) -> Outcome:
+        """Take steps from number `first` on, and note their costs."""
+        optimizer, count = self.optimizer, len(self.data)
         orders, rate_array = np.ascontiguousarray(orders, np.int64), np.array(rates, np.float64)
-        if orders.shape not in ((1, count), (len(rates), count)) or costs.dtype != np.float64:
+        if orders.shape not in ((1, count), (len(rates), count)):
             raise ValueError("each epoch needs a rate and an order of all the rows")
-        rows[_WEIGHTS, self.homes] = [p._data for p in self.parameters]
-        rows[_STATE:, self.homes] = optimizer.state
-        self.shared[self.outside_places] = [node._data for node in self.outside]
+        start = [p._data for p in self.parameters], optimizer.state, [x._data for x in self.outside]
+        steps_before = optimizer.steps - first
+
+        def run_until(last: int, costs: NDArray[np.float64]) -> int:
+            rows = self.rows
+            rows[: _GRADS + 1] = rows[_STATE:] = 0.0
+            rows[_WEIGHTS, self.homes], rows[_STATE:, self.homes] = start[:2]
+            self.shared[self.outside_places] = start[2]
+            memory = self.work, self.shared, self.table, self.data, orders, rate_array, costs
+            sizes = count * (len(orders) > 1), count, self.batch_size
+            return self.main(*map(address, memory), *sizes, first, last, steps_before)
+
+        def weights_at(step: int) -> list[float]:
+            run_until(step, np.empty(len(costs)))
+            return self.rows[_WEIGHTS, self.homes].tolist()  # type: ignore[no-any-return]
+
+        # Keeping old weights would slow every step, so on the rare need we take the steps again.
         last = min(len(costs), first + self.steps_a_call)
-        memory = map(
-            address, (self.work, self.shared, self.table, self.data, orders, rate_array, costs)
-        )
-        pitch = count if len(orders) > 1 else 0
-        stop = self.main(
-            *memory, pitch, count, self.batch_size, first, last, optimizer.steps - first
-        )
-
-        self.stuck = stop < last
-        costs[first:stop] += (
-            self.shrink / 2 * math.fsum(w._data * w._data for w in self.frozen_weights)
-        )
-        weights = rows[_WEIGHTS, self.homes]
-        optimizer.state, optimizer.steps = rows[_STATE:, self.homes], optimizer.steps + stop - first
-        self.finite = bool(np.isfinite(weights).all())
-        if self.finite:
-            for p, weight in zip(self.parameters, weights.tolist(), strict=True):
-                p._data = weight
-        return stop
-
-    def weights_before_last_step(self) -> Any:
-        return self.rows[_BEFORE, self.homes]
+        stop = run_until(last, costs)
+        weights = weights_at(stop) if stop < last else self.rows[_WEIGHTS, self.homes].tolist()
+        optimizer.state, optimizer.steps = self.rows[_STATE:, self.homes], steps_before + stop
+        for p, weight in zip(self.parameters, weights, strict=True):
+            p._data = weight
+        frozen = math.fsum(w._data * w._data for w in self.frozen_weights)
+        costs[first:stop] += self.shrink / 2 * frozen
+        return Outcome(stop, stop < last, functools.partial(weights_at, stop - 1))
 
     def _write_main(self) -> tuple[Function, Register]:
         code = Function(self.kernels.module, *[POINTER] * 7, *[INT] * 6)
@@ -141,12 +139,10 @@ class NativeDescent:
             epoch, start = s // batches, s % batches * batch_size
             size = code.least(count - start, batch_size)
             self._write_gradient(code, orders.at(epoch * pitch + start, INT), size, rows[_GRADS])
-            cost = self._write_cost(code, rows, 1.0 / size.cast("sitofp", REAL))
+            share, t = 1.0 / size.cast("sitofp", REAL), (steps_before + s + 1).cast("sitofp", REAL)
+            cost = self._write_update(code, rows, share, rates.load(epoch), t)
             costs.store(s, cost)
-            fine = cost * 0.0 == 0.0
-            t = (steps_before + s + 1).cast("sitofp", REAL)
-            code.when(fine, lambda: self._write_update(code, rows, rates.load(epoch), t))
-            return [code.where(fine, code.widen(0, INT, 1), 1)]
+            return [(cost * 0.0 != 0.0).cast("zext", INT)]
 
         stop, stuck = code.loop(first, last, 1, step, [code.widen(0, INT, 1)], lambda x: x != 0)
         return code, stop - stuck
@@ -157,8 +153,6 @@ class NativeDescent:
         """Sum the gradients and the loss of the `size` rows that `order` lists."""
         kernels, width, columns = self.kernels, self.kernels.width, self.data.shape[1]
         work, shared, table, data = code.arguments[:4]
-        zeros = code.widen(0.0, REAL, width)
-        code.loop(0, self.cells, width, lambda cell: grads.store(cell, zeros))
 
         def block(start: Register) -> None:
             lanes = code.least(size - start, kernels.vectors * width)
@@ -184,39 +178,30 @@ class NativeDescent:
 
         code.loop(0, len(self.merges), 2, merge)
 
-    def _write_cost(self, code: Function, rows: list[Register], share: Register) -> Register:
-        """Turn sums into the cost's gradient. The cost comes out NaN if anything is not finite."""
+    def _write_update(
+        self, code: Function, rows: list[Register], share: Register, lr: Register, t: Register
+    ) -> Register:
+        """Update the weights and clear the sums. Returns the cost, or NaN on any trouble."""
         width, grads = self.kernels.width, rows[_GRADS]
         loss = grads.load(self.home["cost"]) * share + grads.load(self.home["alarm"])
+        zeros = code.widen(0.0, REAL, width)
 
         def cells(k: Register, penalty: Register) -> list[Register]:
             w, grad = rows[_WEIGHTS].load(k, width), grads.load(k, width) * share
-            extra = w * 0.0
-            if self.shrink:
-                pull = rows[_SHRINK].load(k, width) * w
-                grad, extra = grad + pull, pull * w
-            grads.store(k, grad)
-            return [penalty + (extra + grad * 0.0)]
-
-        _, penalty = code.loop(0, self.cells, width, cells, [code.widen(0.0, REAL, width)])
-        return loss + 0.5 * code.sum(penalty.lanes())  # type: ignore[no-any-return]
-
-    def _write_update(
-        self, code: Function, rows: list[Register], lr: Register, t: Register
-    ) -> None:
-        width = self.kernels.width
-
-        def cells(k: Register) -> None:
-            w, grad, trained = (rows[r].load(k, width) for r in (_WEIGHTS, _GRADS, _TRAINED))
+            pull = rows[_SHRINK].load(k, width) * w if self.shrink else None
+            grad = grad if pull is None else grad + pull
             state = [row.load(k, width) for row in rows[_STATE:]]
             try:
                 new, new_state = self.optimizer.update(code, w, grad, state, lr, t)
             except (TypeError, AttributeError) as error:
                 raise CannotCompile(f"the optimizer's rule cannot be compiled: {error}") from error
-            rows[_BEFORE].store(k, w)
-            rows[_WEIGHTS].store(k, code.where(trained > 0.0, new, w))
+            grads.store(k, zeros)
+            rows[_WEIGHTS].store(k, new)
             for row, old, x in zip(rows[_STATE:], state, new_state, strict=True):
                 if x is not old:
                     row.store(k, code.widen(x, REAL, width))
+            alarm = (grad + new) * 0.0
+            return [penalty + (alarm if pull is None else alarm + pull * w)]
 
-        code.loop(0, self.cells, width, cells)
+        _, penalty = code.loop(0, self.cells, width, cells, [zeros])
+        return loss + 0.5 * code.sum(penalty.lanes())  # type: ignore[no-any-return]

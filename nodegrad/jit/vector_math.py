@@ -1,7 +1,7 @@
 """`exp`, `log`, `sin` and their kin for whole vectors, good to a few ulp.
 
 The C library takes one number at a time. Each function here reduces its argument to a small range
-and sums a Taylor series there. An argument that it does not cover gives NaN, which hands that
+and sums a series there. An argument that it does not cover gives NaN, which hands that
 sample back to eager code.
 """
 
@@ -18,6 +18,18 @@ _ROUNDER = 1.5 * 2.0**52
 # Constants as a float plus what that float leaves out.
 _LN2 = (math.log(2), 2.3190468138462996e-17)
 _HALF_PI = (math.pi / 2, 6.123233995736766e-17, -1.4973849048591698e-33)
+# (1 + 2x)·exp(x²)·erfc(x) for x from 0 to 28, as a polynomial in (x - 4) / (x + 4). These are
+# from mpmath's chebyfit.
+_SCALED_ERFC = (
+    1.2329951186255526, -0.13962111684056255, 0.015379652102606133,
+    0.06809705425470212, -0.10103906603558063, 0.09373283499798463,
+    -0.06633036582729279, 0.03716751554242076, -0.016197733895959854,
+    0.005031969952329153, -0.0007577743061693371, -0.00019925669640425623,
+    0.00015062567141369432, -2.4398609353512906e-05, -1.1232086023404734e-05,
+    5.706827475068264e-06, 3.0994402010831546e-07, -8.187662562915786e-07,
+    5.883230632914435e-08, 1.0181247475149971e-07, -9.456271524915692e-09,
+    -8.906208663934622e-09,
+)  # fmt: skip
 
 
 def fma(a: Register, b: Any, c: Any) -> Register:
@@ -81,8 +93,11 @@ def tanh(x: Register) -> Any:
 
 
 def cosh(x: Register) -> Any:
-    grown = exp(abs(x))
-    return fma(grown, 0.5, 0.5 / grown)
+    # e^r and e^-r are the even terms of one series plus and minus the odd ones.
+    r, k = _reduce(x.code.least(abs(x), 710.6), _LN2)
+    even, odd = (_series(r * r, [1 / math.factorial(n) for n in range(s, 14, 2)]) for s in (0, 1))
+    small = x.code.where(abs(x) < 40.0, _power_of_two(0 - k, -1), 0.0)
+    return fma(fma(r, odd, even), _power_of_two(k, -1), fma(-r, odd, even) * small)
 
 
 def sinh(x: Register) -> Any:
@@ -127,8 +142,30 @@ def atan(x: Register) -> Any:
     return _signed_like(fma(quarters, _HALF_PI[0], fma(quarters, _HALF_PI[1], rest)), x)
 
 
+def _small_erf(x: Register) -> Any:
+    scale = 2 / math.sqrt(math.pi)
+    terms = [scale * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(14)]
+    return x * _series(x * x, terms)
+
+
+def _large_erfc(a: Register) -> Any:
+    a = a.code.least(a, 28.0)
+    square = a * a
+    bell = exp(-square) * (1.0 - fma(a, a, -square))  # exp would magnify the square's rounding
+    return _series((a - 4.0) / (a + 4.0), _SCALED_ERFC) / fma(a, 2.0, 1.0) * bell
+
+
+def erf(x: Register) -> Any:
+    return x.code.where(abs(x) < 0.6, _small_erf(x), _signed_like(1.0 - _large_erfc(abs(x)), x))
+
+
+def erfc(x: Register) -> Any:
+    where, tail = x.code.where, _large_erfc(abs(x))
+    return where(abs(x) < 0.6, 1.0 - _small_erf(x), where(x < 0.0, 2.0 - tail, tail))
+
+
 FUNCTIONS: dict[str, Callable[[Register], Register]] = {
-    **{f.__name__: f for f in (exp, expm1, tanh, cosh, sinh, log, log1p, atan)},
+    **{f.__name__: f for f in (exp, expm1, tanh, cosh, sinh, log, log1p, atan, erf, erfc)},
     "sin": lambda x: _sine(x, 0),
     "cos": lambda x: _sine(x, 1),
     "tan": lambda x: _sine(x, 0) / _sine(x, 1),

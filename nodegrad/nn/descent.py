@@ -34,7 +34,8 @@ class Descent:
         self.weights, self.shrink, self.batch_size = weights, shrink, batch_size
         self.batches = math.ceil(len(tables[0]) / batch_size)
         self.steps = 0
-        self.first = self.last_good = self._read()
+        self.first = self._read()
+        self.last_good: Callable[[], list[float]] = self.first.copy  # with a finite cost
         self.native: NativeDescent | None = None
 
     def compile(self) -> None:
@@ -58,14 +59,10 @@ class Descent:
         step = 0
         while step < len(costs):
             if self.native:
-                stop = self.native.run(orders, rates, costs, step)
-                self.steps += stop - step
+                stop, stuck, before = self.native.run(orders, rates, costs, step)
                 if stop > step:
-                    self.last_good = self.native.weights_before_last_step()
-                    if not self.native.finite:
-                        self._diverged(self.steps, "a weight is no longer finite")
-                step = stop
-                if not self.native.stuck:
+                    self.steps, self.last_good, step = self.steps + stop - step, before, stop
+                if not stuck:
                     continue
             # Native code stops at anything that is not finite. Eager code then knows what to do.
             epoch, batch = divmod(step, self.batches)
@@ -85,7 +82,7 @@ class Descent:
             self._diverged(self.steps + 1, str(error))
         if not math.isfinite(cost):
             self._diverged(self.steps + 1, f"the cost is {cost}")
-        self.last_good = self._read()
+        self.last_good = self._read().copy
         try:
             self.optimizer.step()
         except Diverged:
@@ -121,7 +118,7 @@ class Descent:
         return True
 
     def _diverged(self, step: int, why: str) -> NoReturn:
-        self._write(self.last_good)
+        self._write(self.last_good())
         self.optimizer.reset()
         raise Diverged(
             f"training diverged at step {step} (epoch {(step - 1) // self.batches + 1}): {why}. "
@@ -134,4 +131,4 @@ class Descent:
 
     def _write(self, numbers: Sequence[float]) -> None:
         for p, number in zip(self.optimizer.params, numbers, strict=True):
-            p._data = float(number)
+            p._data = number

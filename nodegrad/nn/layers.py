@@ -10,7 +10,7 @@ from typing import Any
 
 from nodegrad.engine import Value, ops
 from nodegrad.engine.functions import FUNCTIONS
-from nodegrad.engine.modes import special
+from nodegrad.engine.modes import mode, special
 from nodegrad.engine.numbers import as_list
 from nodegrad.engine.tape import Place
 from nodegrad.engine.value import apply, record, split
@@ -166,15 +166,15 @@ def layers_of(model: Module) -> list[list[Neuron]]:
 
 def _fire(neurons: Sequence[Neuron], x: Any) -> list[Value]:
     """Each neuron's output. They share the work of reading `x`."""
-    x = as_list(x)
-    inputs, numbers, kind = ((), (), None) if special else split(x, "a neuron's input")
+    x, watched = as_list(x), special and mode.watcher
+    inputs, numbers, kind = ((), (), None) if watched else split(x, "a neuron's input")
     outputs = []
     for neuron in neurons:
         w, b = neuron.w, neuron.b
         if len(w) != len(x):
             raise ValueError(f"this neuron takes {len(w)} input(s), but was given {len(x)}")
         try:
-            data = None if special else (*[weight._data for weight in w], *numbers, b._data)
+            data = None if watched else (*[weight._data for weight in w], *numbers, b._data)
         except AttributeError:  # the user has put a plain number among the parameters
             data = None
         if data and len(numbers) == len(x):
