@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-import nodegrad
+from nodegrad import __version__
 from nodegrad.expression import ExpressionError, build, plain_spelling
 
 _EXAMPLE = 'nodegrad "z = w*x + b; tanh(z)" w=-3 x=2 b=6.9 -o graph.svg'
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("expression", help="statements joined by ; with ^ for powers")
     parser.add_argument("values", nargs="*", metavar="name=value")
     parser.add_argument("-o", "--output", help="a file ending in .svg, .png, .pdf, .dot or .html")
-    parser.add_argument("--version", action="version", version=nodegrad.__version__)
+    parser.add_argument("--version", action="version", version=__version__)
     words = sys.argv[1:] if argv is None else argv
     # A leading space keeps argparse from reading "-x^2" as an option.
     words = [f" {w}" if re.match(r"-(?![oh]$|-[a-z]{2})", w) else w for w in words]
@@ -60,11 +60,14 @@ def _variables(words: Sequence[str]) -> dict[str, float]:
 def _run(expression: str, variables: dict[str, float], output: str | None) -> int:
     root = build(expression, variables)
     root.backward()
+    # Only now, so that a mistake in the input is reported without waiting for NumPy.
+    from nodegrad.check import gradcheck
     from nodegrad.check.report import text_table
+    from nodegrad.viz import draw
 
-    report = nodegrad.gradcheck(root)
+    report = gradcheck(root)
     if output is not None:
-        nodegrad.draw(root if report else report, output)
+        draw(root if report else report, output)
     lines = [("node", "value", "grad", "verdict")]
     for row in report.rows:
         sides = f" (left {row.left:.4g}, right {row.right:.4g})" if row.verdict == "kink" else ""

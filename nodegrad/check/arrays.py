@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from nodegrad.check.causes import Fault, explain
-from nodegrad.check.chain import is_loose
 from nodegrad.check.ladder import SHORT, Array, Slopes
 from nodegrad.check.measure import agree, measure
-from nodegrad.check.report import Report, Row, verdicts
+from nodegrad.check.report import Report, make_rows
 from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.support.progress import Progress
 
@@ -72,13 +71,9 @@ def _measure(value_at: Callable[[Array], float], x: Array, centre: float, claims
 
 def _report(layout: _Layout, analytic: Array, found: Slopes, why_unresolved: str) -> Report:
     wrong = ~found.kink & ~np.isnan(found.slope) & ~agree(analytic, found.slope, found.bound)
-    columns = (
-        *(analytic, found.slope, found.bound, verdicts(wrong, found.kink, found.slope)),
-        *(found.left, found.right, is_loose(found.slope, found.bound)),
-    )
-    cells = zip(*(column.tolist() for column in columns), strict=True)
     places = list(layout.places())
-    rows = [Row(node, name, *c) for (_, node, name), c in zip(places, cells, strict=True)]
+    columns = analytic, found.slope, found.bound, found.left, found.right, wrong, found.kink
+    rows = make_rows([place[1:] for place in places], *columns)
     faults = []
     for k in np.flatnonzero(wrong).tolist():
         row = rows[k]

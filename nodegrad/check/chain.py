@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from nodegrad.check.ladder import EPS, Array
@@ -65,8 +63,3 @@ class Chained:
 def _times(a: float, b: float) -> float:
     """A product in which an exact 0 wins over an infinity or an unknown."""
     return a * b if a and b else 0.0
-
-
-def is_loose(slope: Array, bound: Array) -> Array:
-    """Whether a bound is too wide to vouch for four digits."""
-    return np.asarray(bound > 1e-4 * abs(slope) + math.sqrt(5e-324))

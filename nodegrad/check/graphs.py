@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nodegrad.check.judge import Judge
+from nodegrad.check.evidence import Claims
+from nodegrad.check.judge import judge
 from nodegrad.check.report import Report
 from nodegrad.check.rerun import Rerunner
 from nodegrad.engine import Value
@@ -135,7 +136,7 @@ def _judge(
     arguments: Sequence[Value] = (),
 ) -> Report:
     root = tape.nodes[-1]
-    claims = None
+    claims = dict(enumerate(float(node.grad) for node in tape.nodes))
     if claimed is not None:
         if not claimed:
             raise ValueError("claimed is empty, so there is nothing to check")
@@ -147,7 +148,7 @@ def _judge(
         state = "has had no backward pass" if not root.grad else "was not the last pass's root"
         raise ValueError(f"this node {state}: call .backward() on it before gradcheck")
     with np.errstate(all="ignore"):
-        return Judge(tape, claims, rerunner, arguments).report()
+        return judge(tape, Claims(len(tape), claims, claimed is None), rerunner, arguments)
 
 
 def _current_tape(root: Value) -> Tape:

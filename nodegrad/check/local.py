@@ -16,7 +16,7 @@ from nodegrad.engine.ops import DOT, SUM
 from nodegrad.engine.primitives import ARRAYS
 from nodegrad.engine.tape import Tape
 
-_FEW = 16  # up to this many inputs, an op is measured whole
+FEW = 16  # up to this many inputs, an op is measured whole
 
 
 class Edges:
@@ -53,7 +53,7 @@ class Edges:
             for i, (op, xs, node) in enumerate(
                 zip(tape.ops, tape.operands, tape.nodes, strict=True)
             )
-            if op and op.splits and not op.flat and len(xs) > _FEW
+            if op and op.splits and op is not SUM and not op.flat and len(xs) > FEW
         }
         if merged:
             shares = np.array([merged.get(i, 0.0) for i in self.user])
@@ -79,7 +79,7 @@ def _problems(op: Op, xs: Sequence[float]) -> Iterator[tuple[Op, int, Sequence[f
         for place in (0, 1):
             yield from ((DOT, place, pair) for pair in zip(xs[:n], xs[n : 2 * n], strict=True))
         yield from ((SUM, 0, (bias,)) for bias in xs[2 * n :])
-    elif op.splits and len(xs) > _FEW:
+    elif op.splits and len(xs) > FEW:
         before = list(accumulate(xs, lambda a, b: op.value((a, b))))
         after = list(accumulate(reversed(xs), lambda a, b: op.value((a, b))))[::-1]
         for k, x in enumerate(xs):

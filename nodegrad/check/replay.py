@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from nodegrad.check.chain import Chained
 from nodegrad.check.ladder import SHORT, Array, Ladder, Slopes
+from nodegrad.check.local import FEW
+from nodegrad.engine.op import Op
 from nodegrad.engine.primitives import ARRAYS
 from nodegrad.engine.tape import Tape
 from nodegrad.support.progress import Progress
@@ -71,12 +73,15 @@ class _Replay:
         self.tape = tape
         self.columns = {i: column for column, i in enumerate(targets)}
         self.reached = sorted(_downstream(tape, targets))
-        size = _ROWS * len(targets)
-        self.cost = sum(
-            size * _PYTHON if op.source else len(tape.inputs[i]) * (size + _CALL)
-            for i in self.reached
-            if (op := tape.ops[i])
-        )
+        self.cost = sum(self._cost(i, _ROWS * len(targets)) for i in self.reached)
+
+    def _cost(self, i: int, size: int) -> int:
+        op, count = self.tape.ops[i], len(self.tape.inputs[i])
+        if op and op.source:
+            return size * _PYTHON
+        if op and op.splits:  # several passes, but over the inputs that moved alone
+            return count * _PYTHON + 4 * min(count, len(self.reached)) * (size + _CALL)
+        return count * (size + _CALL)
 
     def evaluate(self, lanes: Array, points: Array) -> Array:
         tape = self.tape
@@ -85,7 +90,7 @@ class _Replay:
             op, inputs = tape.ops[i], tape.inputs[i]
             value: Any = tape.nodes[i]._data
             if op and any(map(moved.__contains__, inputs)):
-                value = op.forward(ARRAYS, *map(moved.get, inputs, tape.operands[i]))
+                value = op.forward(ARRAYS, *_operands(op, inputs, tape.operands[i], moved))
                 for j in inputs:
                     if j is not None and tape.consumers[j][-1] == i:
                         moved.pop(j, None)
@@ -94,6 +99,16 @@ class _Replay:
                 value[:, self.columns[i]] = points[:, self.columns[i]]
             moved[i] = value
         return np.full(points.shape, moved[len(tape) - 1])
+
+
+def _operands(
+    op: Op, inputs: Sequence[int | None], numbers: Sequence[float], moved: dict[int | None, Any]
+) -> Iterable[Any]:
+    """Of a long sum or maximum, the inputs that have not moved are merged into one."""
+    if not (op.splits and len(inputs) > FEW):
+        return map(moved.get, inputs, numbers)
+    still = [x for j, x in zip(inputs, numbers, strict=True) if j not in moved]
+    return [moved[j] for j in inputs if j in moved] + ([op.value(still)] if still else [])
 
 
 def _downstream(tape: Tape, start: Iterable[int]) -> set[int]:

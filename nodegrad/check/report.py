@@ -158,8 +158,14 @@ class Report:
         )
 
 
-def verdicts(wrong: Any, kink: Any, numeric: Any) -> Any:
-    return np.select([wrong, kink, np.isnan(numeric)], ["wrong", "kink", "unresolved"], "ok")
+def make_rows(places: Sequence[tuple[Any, str]], *columns: Any) -> list[Row]:
+    """A row for each (node, name), from arrays with an entry for each."""
+    analytic, numeric, bound, left, right, wrong, kink = columns
+    verdict = np.select([wrong, kink, np.isnan(numeric)], ["wrong", "kink", "unresolved"], "ok")
+    # A bound is loose if it cannot vouch for four digits. One that only underflowed is not.
+    loose = bound > 1e-4 * abs(numeric) + 1e-300
+    cells = (c.tolist() for c in (analytic, numeric, bound, verdict, left, right, loose))
+    return [Row(*place, *row) for place, *row in zip(places, *cells, strict=True)]
 
 
 def _html_style(row: Row) -> str:

@@ -77,7 +77,6 @@ class Rerunner:
         many: all that differ in which of their closure's inputs they are.
         """
         held = {node: node._data for node in hold}
-        team = _teams(pairs) if hold else list(range(len(pairs)))
 
         def results(lanes: list[int], points: list[float]) -> list[float]:
             run = self._run(held | {pairs[k][0]: x for k, x in zip(lanes, points, strict=True)})
@@ -91,7 +90,7 @@ class Rerunner:
 
         def evaluate(lanes: Array, points: Array) -> Array:
             values = np.full(points.shape, np.nan)
-            teams = np.array(team)[lanes]
+            teams = _teams([pairs[k] for k in lanes], points) if hold else np.arange(len(lanes))
             with Progress(len(points) * (teams.max() + 1), "rerunning") as progress:
                 for number in set(teams.tolist()):
                     for row, value_row in zip(points, values, strict=True):
@@ -104,27 +103,28 @@ class Rerunner:
             return values
 
         x = np.array([source._data for source, _ in pairs])
-        scale = [max(map(abs, (source._data, *result._operands()[1]))) for source, result in pairs]
-        return measure(evaluate, x, np.array(scale) if hold else abs(x), claims, one_op=bool(hold))
+        return measure(evaluate, x, abs(x), claims, one_op=bool(hold))
 
 
-def _teams(pairs: Sequence[tuple[Value, Value]]) -> list[int]:
-    """Put pairs in teams such that no closure sees two of a team's nudges."""
-    nudged: list[set[Value]] = []
-    watched: list[set[Value]] = []
+def _teams(pairs: Sequence[tuple[Value, Value]], points: Array) -> Array:
+    """Put pairs in teams, such that within a team each closure sees its own nudge alone."""
+    nudged: list[dict[Value, bytes]] = []
+    still: list[set[Value]] = []
     teams = []
-    for source, result in pairs:
-        inputs = set(result._left)
-        free = (
-            k
-            for k in range(len(nudged))
-            if source not in watched[k] and inputs.isdisjoint(nudged[k])
-        )
-        team = next(free, len(nudged))
-        if team == len(nudged):
-            nudged.append(set())
-            watched.append(set())
-        nudged[team].add(source)
-        watched[team] |= inputs
+    for (source, result), column in zip(pairs, points.T, strict=True):
+        others, nudge = set(result._left) - {source}, column.tobytes()
+        for team, (moves, stays) in enumerate(zip(nudged, still, strict=True)):  # noqa: B007
+            if (
+                source not in stays
+                and moves.get(source, nudge) == nudge
+                and not moves.keys() & others
+            ):
+                break
+        else:
+            team = len(nudged)
+            nudged.append({})
+            still.append(set())
+        nudged[team][source] = nudge
+        still[team] |= others
         teams.append(team)
-    return teams
+    return np.array(teams)

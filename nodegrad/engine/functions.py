@@ -144,7 +144,11 @@ class _Nodes(Arithmetic):
     """The `m` with which a formula builds a graph, so that it can be differentiated again."""
 
     def __getattr__(self, name: str) -> Any:
-        return FUNCTIONS.get(name) or FUNCTIONS["power" if name == "pow" else f"arc{name[1:]}"]
+        name = "power" if name == "pow" else name
+        function = FUNCTIONS.get(name) or FUNCTIONS.get(f"arc{name[1:]}")  # math's asin is arcsin
+        if function is None:
+            raise AttributeError(f"a formula uses m.{name}, which needs an entry in the op table")
+        return function
 
     def apply(self, op: Op, *operands: Any) -> Any:
         return apply(op, operands)

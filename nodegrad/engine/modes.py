@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def no_grad() -> Iterator[None]:
 
 def with_grad() -> AbstractContextManager[None]:
     """Record again, whatever `no_grad` block the caller is in."""
-    return using(True, mode.watcher)
+    return nullcontext() if mode.recording else using(True, mode.watcher)
 
 
 def escape(what: str) -> None:

@@ -22,7 +22,7 @@ class Op:
     kinks:    inputs at which the slope jumps, and so is a convention.
     flat:     a slope of 0 means "no part in the result", so nothing flows back, not even 0 × inf.
     total:    the forward formula never raises, so compiled code need not watch it.
-    splits:   f(a, b, c) = f(a, f(b, c)), so the checker can take one input at a time.
+    splits:   f(a, b, c) = f(a, f(b, c)), so the checker can merge inputs.
     source:   for a user's op, the functions as the user wrote them.
     """
 

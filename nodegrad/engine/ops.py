@@ -174,7 +174,8 @@ def softmax(m: Any, *xs: Any) -> Any:
     return [power / total for power in powers]
 
 
-SUM = op("sum", lambda m, *xs: m.sum(xs), gradient=lambda m, *xs: (1.0,) * len(xs), total=True)
+SUM = op("sum", lambda m, *xs: m.sum(xs), gradient=lambda m, *xs: (1.0,) * len(xs),
+         total=True, splits=True)
 DOT = op("dot", _dot, gradient=_dot_slopes, total=True)
 MAXIMUM = op("maximum", lambda m, *xs: m.max(xs), gradient=_share_among_largest,
              kinks=[(1.0, 1.0)], flat=True, total=True, splits=True)

@@ -5,6 +5,7 @@ A layout can run for minutes, ignores signals, and can crash. A child keeps all 
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
@@ -40,8 +41,11 @@ def lay_out(source: str, format: str, engine: str = "dot", timeout: float = TIME
         command = [dot, f"-T{format}", f"-K{engine}"]
     else:  # -P keeps the user's own files from shadowing the child's imports
         command = [sys.executable, "-P", "-c", _CHILD, format, engine]
+    environment = {"SOURCE_DATE_EPOCH": "0", **os.environ}  # or a PDF would hold the time of day
     try:
-        run = subprocess.run(command, input=source.encode(), capture_output=True, timeout=timeout)
+        run = subprocess.run(
+            command, input=source.encode(), capture_output=True, timeout=timeout, env=environment
+        )
     except subprocess.TimeoutExpired:
         raise LayoutError(
             f"Graphviz did not finish in {timeout:g} s: show less, with depth= or focus=, or "

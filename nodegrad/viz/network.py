@@ -123,14 +123,12 @@ class _Readings:
         )
 
     def _sums(self, neuron: Neuron) -> list[int]:
-        tape = self.tape
-        users = tape.consumers[tape.index[neuron.b]] if neuron.b in tape.index else []
-        return [
-            i
-            for i in users
-            if tape.nodes[i]._operands()[0][0] is neuron.w[0]
-            and tape.inputs[i][-1] == tape.index[neuron.b]
-        ]
+        """The neuron's weighted sum in each sample."""
+        tape, bias = self.tape, self.tape.index.get(neuron.b)
+        users = [] if bias is None else tape.consumers[bias]
+        ends = tape.index.get(neuron.w[0]), bias
+        sums = (i for i in users if (tape.inputs[i][0], tape.inputs[i][-1]) == ends)
+        return [i for i in sums if len(tape.inputs[i]) == 2 * len(neuron.w) + 1]
 
     def card(self, k: int, n: int) -> tuple[list[str], dict[str, str]]:
         if k == 0:
