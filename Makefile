@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint wheel-test bench
 
 demo: .venv/has-demos
 	$(BIN)/python demos/iris.py
@@ -14,6 +14,9 @@ lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+wheel-test:
+	PYTHON=$(PYTHON) .ci/wheel-test
 
 bench: .venv/has-benchmarks
 	$(BIN)/python benchmarks/run.py

@@ -16,9 +16,7 @@ def neuron():
     x1, x2 = Value(2.0, label="x₁"), Value(0.5, label="x₂")
     w1, w2 = Value(-3.0, label="w₁"), Value(1.0, label="w₂")
     b = Value(6.3814, label="b")
-    out = (x1 * w1 + x2 * w2 + b).tanh()
-    out.label = "out"
-    return out
+    return (x1 * w1 + x2 * w2 + b).tanh()
 
 
 def shared_node():
@@ -79,7 +77,6 @@ def main(folder=PICTURES, suffix="svg"):
         ng.draw(root, Path(folder, f"{name}.{suffix}"))
     ng.draw(failed_check(), Path(folder, f"failed.{suffix}"))
     ng.draw(model, Path(folder, f"network.{suffix}"), loss=cost)
-    ng.draw(nn.MLP(64, [32, 10], seed=0), Path(folder, f"wide.{suffix}"))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,60 @@
+"""The examples in the docs run, and give what the docs say."""
+
+import doctest
+import importlib
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import nbformat
+import pytest
+from matplotlib import pyplot
+from nbclient import NotebookClient
+
+from nodegrad import cli
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_and_links(page, tmp_path, monkeypatch):
+    """Blocks marked `py` are fragments, or need PyTorch, and are not run."""
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text("utf-8"), {"__name__": "example"}
+    for kind, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if kind == "python":
+            exec(compile(code, page, "exec"), names)
+        elif kind == "pycon":
+            test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
+            runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+            assert not runner.run(test, clear_globs=False).failed
+            names = test.globs
+        for command in re.findall(r"^nodegrad (.*)", code, re.MULTILINE):
+            assert cli.main(shlex.split(command)) == 0
+    pyplot.close("all")
+    for target in re.findall(r"\]\(([^)#]+)", text):
+        assert (page.parent / target).exists()
+
+
+@pytest.mark.parametrize("module", ["", ".check", ".nn", ".testing", ".viz"])
+def test_the_api_page_lists_every_public_name(module):
+    listed = set(re.findall(r"[`.](\w+)", (ROOT / "docs/api.md").read_text("utf-8")))
+    assert set(importlib.import_module(f"nodegrad{module}").__all__) <= listed
+
+
+def test_the_script_makes_every_picture(tmp_path):
+    runpy.run_path(ROOT / "docs/make_pictures.py")["main"](tmp_path)
+    assert {p.name for p in tmp_path.iterdir()} == {p.name for p in ROOT.glob("docs/pictures/*")}
+
+
+def test_the_lesson_shows_pictures_and_reports_inline(tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    notebook = nbformat.read(ROOT / "demos/lesson.ipynb", as_version=4)
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
+    pages = "".join(data.get("text/html", "") for data in shown)
+    assert sum("image/svg+xml" in data for data in shown) >= 3
+    assert sum("image/png" in data for data in shown) >= 2
+    assert "<iframe" in pages and "check passed" in pages and "CULPRIT" in pages
