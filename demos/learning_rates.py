@@ -7,7 +7,7 @@ import nodegrad as ng
 from nodegrad import nn
 from nodegrad.viz import plot_cost
 
-RATES = {"too small": 0.01, "right": 0.2, "too large": 0.37}
+RATES = {"too small": 0.01, "right": 0.2, "too large": 0.36}
 
 
 def main(out=OUT, steps=20):
@@ -21,7 +21,7 @@ def main(out=OUT, steps=20):
 
     paths, costs = {}, {}
     for name, rate in RATES.items():
-        w.data, b.data = 0.5, -2.5
+        w.data, b.data = -1.0, 1.5
         optimizer = nn.SGD([w, b], lr=rate)
         path = paths[f"{name}, {rate}"] = [(w.data, b.data)]
         for _ in range(steps):

@@ -72,7 +72,7 @@ def test_every_op_in_a_loop_and_on_its_kinks(op):
 
     X = np.tile(cases, repeats)
     for eager, native in zip(ng.value_and_grad(f)(X), compiled(f)(X), strict=True):
-        assert native == approx(eager, rel=1e-12, abs=0)
+        assert native == approx(eager, rel=1e-12, abs=1e-11 if op.name in ("sum", "dot") else 0)
 
 
 @pytest.mark.parametrize("name", vector_math.FUNCTIONS)

@@ -98,6 +98,7 @@ def test_the_same_graph_gives_the_same_bytes(tmp_path):
         "    sys.stdout.buffer.write(p.save(sys.argv[1] + '/g.png').read_bytes())\n"
         "    sys.stdout.buffer.write(p.save(sys.argv[1] + '/g.pdf').read_bytes())"
     )
+    code += "; import time; time.sleep(0.5)"  # so that the clock has moved on
     first, second = (
         subprocess.check_output(
             [sys.executable, "-c", code, tmp_path], env=os.environ | {"PYTHONHASHSEED": seed}
@@ -137,7 +138,9 @@ def test_depth_focus_and_full():
     assert shown.count("148 nodes") == 2 and f"middle = {middle.data:.3g}" in shown
     assert count(ng.draw(root, full=True).svg, "node") == 301
     with pytest.raises(ValueError, match="20,000"):
-        ng.draw(chain(20_001), full=True)
+        ng.draw(chain(20_001, lambda y, x: -y), full=True)
+    with pytest.raises(ValueError, match="edges too long"):
+        ng.draw(chain(5000), full=True)
 
 
 @pytest.mark.parametrize("options", [{}, {"depth": 1}, {"focus": "x"}])

@@ -26,7 +26,7 @@ def binary_cross_entropy(output: Any, target: Any) -> Any:
         # A term with no weight is left out, since its logarithm may not exist.
         log_p = NODES.log(NODES.where(y > 0, p, 1.0))
         log_q = NODES.log1p(-NODES.where(y < 1, p, 0.0))
-        terms.append(functions.dot([-y, y - 1], [log_p, log_q]))
+        terms.append(_weighted([-y, y - 1], [log_p, log_q]))
     return _sum(terms)
 
 
@@ -34,7 +34,7 @@ def binary_cross_entropy_with_logits(output: Any, target: Any) -> Any:
     """The same for outputs z before the sigmoid, which stays exact however sure the model is."""
     pairs = _pairs(output, target, binary_cross_entropy_with_logits)
     softplus = NODES.softplus
-    return _sum([functions.dot([y, 1 - y], [softplus(-z), softplus(z)]) for z, y in pairs])
+    return _sum([_weighted([y, 1 - y], [softplus(-z), softplus(z)]) for z, y in pairs])
 
 
 def cross_entropy(output: Any, target: Any) -> Any:
@@ -99,6 +99,12 @@ def _pairs(output: Any, target: Any, loss: Callable[[Any, Any], Any]) -> list[tu
     for y in targets:
         _check(loss, y, len(outputs))
     return list(zip(outputs, targets, strict=True))
+
+
+def _weighted(weights: list[Any], terms: list[Any]) -> Any:
+    """A weighted sum without the terms that are plainly 0, which would clutter a picture."""
+    kept = [(w, x) for w, x in zip(weights, terms, strict=True) if not (is_number(w) and w == 0)]
+    return kept[0][0] * kept[0][1] if len(kept) == 1 else functions.dot(weights, terms)
 
 
 def _sum(terms: list[Any]) -> Any:

@@ -94,7 +94,8 @@ def _add_box(
 
 def _add_circle(graph: Digraph, scene: Scene, b: int) -> None:
     (i,) = scene.boxes[b].members
-    text, colour = scene.op_text(i), style.ALARM if i in scene.culprits else style.DARK
+    bad_rule = i in scene.culprits and i in scene.rows and "its rule" in scene.rows[i].note
+    text, colour = scene.op_text(i), style.ALARM if bad_rule else style.DARK
     look = {"fillcolor": colour, "color": colour, "fontcolor": "white", "margin": "0.02"}
     look |= {"shape": "circle" if len(text) <= 4 else "ellipse", "width": "0.33", "height": "0.33"}
     if len(scene.tape.inputs[i]) <= 3:  # a long sum has no order that is worth crossings

@@ -6,6 +6,7 @@ A layout can run for minutes, ignores signals, and can crash. A child keeps all 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -59,6 +60,8 @@ def lay_out(source: str, format: str, engine: str = "dot", timeout: float = TIME
         )
     if run.returncode or not run.stdout:
         raise LayoutError(f"Graphviz failed with exit code {run.returncode}: {complaint}")
+    if format == "pdf":  # older versions ignore the setting above, and write the time as plain text
+        return re.sub(rb"(/CreationDate \(D:)\d{14}", rb"\g<1>19700101000000", run.stdout)
     return run.stdout
 
 

@@ -113,7 +113,10 @@ def plot_cost(
     lines = ax.contour(across, up, heights, levels=levels, colors=tint(GREY, 0.7), linewidths=0.8)
     ax.clabel(lines, fontsize=7, fmt="%.3g")
     for (name, points), colour, marker in zip(paths.items(), cycle(_COLOURS), cycle(_MARKERS)):
-        ax.plot(*points.T, color=colour, marker=marker, markersize=3.5, linewidth=1, label=name)
+        # A path that swings far would cover the others, so it goes underneath.
+        depth = 2 + 1 / (1 + np.ptp(points, axis=0).sum())
+        look = {"color": colour, "marker": marker, "markersize": 3.5, "linewidth": 1}
+        ax.plot(*points.T, label=name, zorder=depth, **look)
     ax.set(xlabel=first.label or "first", ylabel=second.label or "second")
     ax.set(xlim=limits[0], ylim=limits[1])
     if paths:

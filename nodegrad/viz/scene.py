@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from nodegrad.check import Report
 
 _DETAILED_NODES, _DETAILED_INPUTS, _DETAILED_SPAN = 40, 90, 250
-_MOST_IN_FULL = 20_000  # Graphviz would take hours
+_MOST_IN_FULL, _MOST_SPAN_IN_FULL = 20_000, 1_000_000  # Graphviz would take hours, and gigabytes
 _MOST_CULPRITS = 40
 
 
@@ -74,6 +74,8 @@ class Scene:
                 f"full=True draws up to {_MOST_IN_FULL:,} nodes, and this graph has {len(tape):,}: "
                 "let it fold, or choose a part with focus="
             )
+        if full and sum(fold.arrow_lengths(tape)) > _MOST_SPAN_IN_FULL:
+            raise ValueError("this graph has edges too long to draw in full: let it fold")
         keep = sorted(self.culprits, reverse=True)
         if len(keep) > _MOST_CULPRITS:
             keep = keep[:4]  # the boxes that hold the others say so
