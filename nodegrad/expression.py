@@ -35,9 +35,16 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
     ast.UAdd: lambda x: x,
 }
-_SPELLINGS = {"^": "**", "÷": "/", "≤": "<=", "≥": ">=", "\n": ";", "\r": " ", "#": "?"}
+_SPELLINGS = {"^": "**", "÷": "/", "≤": "<=", "≥": ">=", "\n": ";", "\r": ";"}
 _SPELLINGS |= dict.fromkeys("−–—‐‑", "-") | dict.fromkeys("×·⋅∙∗", "*")
-_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
+_IGNORED = re.compile(r"#.*|(?<=\w)\([\w ,]*\)(?= *=[^=])")  # comments, and the (x) of f(x) = ...
+_HINTS = {
+    r"\blambda\b": "lambda is a reserved word: write lam or λ",
+    r"\*\*\([^()]*\) *\*\*": "a power of a power is ambiguous here: add parentheses",
+    "√": "write sqrt(x)",
+    r"\|": "write abs(x)",
+    r"\w\*\*\([^()]*\)\(": "put the power after the argument, as in sin(x)^2",
+}
 
 
 class ExpressionError(ValueError):
@@ -46,14 +53,14 @@ class ExpressionError(ValueError):
 
 def plain_spelling(text: str) -> tuple[str, list[int]]:
     """Pasted text in Python's spelling, and for each character where it stood in `text`."""
+    raised = [unicodedata.decomposition(char).startswith("<super>") for char in f"{text} "]
     pieces = []
     for k, char in enumerate(text):
-        if unicodedata.category(char) == "Cf":  # invisible, and common in pasted text
-            pieces.append("")
-            continue
         piece = "".join(_SPELLINGS.get(c, c) for c in unicodedata.normalize("NFKC", char))
-        starts_power = char in _SUPERSCRIPTS and (k == 0 or text[k - 1] not in _SUPERSCRIPTS)
-        pieces.append("**" * starts_power + (" " if piece.isspace() else piece))
+        if raised[k]:
+            piece = "**(" * (not raised[k - 1]) + piece + ")" * (not raised[k + 1])
+        invisible = unicodedata.category(char) == "Cf"  # common in pasted text
+        pieces.append("" if invisible else " " if piece.isspace() else piece)
     return "".join(pieces), [k for k, piece in enumerate(pieces) for _ in piece]
 
 
@@ -69,7 +76,7 @@ class _Builder:
         if len(text) > MOST_CHARACTERS:
             raise ExpressionError(f"the expression is longer than {MOST_CHARACTERS:,} characters")
         self.text, self.names = text, names
-        self.source, self.origins = plain_spelling(text)
+        self.source, self.origins = plain_spelling(_IGNORED.sub(lambda m: " " * len(m[0]), text))
         self.start = 0  # of the statement being read
 
     def run(self) -> Any:
@@ -86,6 +93,9 @@ class _Builder:
         for k, char in enumerate(statement):
             if not char.isprintable():
                 self._fail(k, f"cannot read the character {char!r}")
+        for pattern, hint in _HINTS.items():
+            if found := re.search(pattern, statement):
+                self._fail(found.start(), hint)
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse(statement).body[0]
@@ -137,7 +147,9 @@ class _Builder:
                 return _OPERATORS[type(op)], [left, right]
             case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
                 return _OPERATORS[type(sign)], [operand]
-            case ast.Call(ast.Name(name), arguments, []) if name.lower() in _FUNCTIONS:
+            case ast.Call(
+                ast.Name(name) | ast.Attribute(ast.Name("np" | "math"), name), arguments, []
+            ) if name.lower() in _FUNCTIONS:
                 return _FUNCTIONS[name.lower()], arguments
             case ast.Call(ast.Name(name), _, []):
                 hint = ": write * between factors" if name in self.names else _or(name, _FUNCTIONS)

@@ -6,14 +6,14 @@ import builtins
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nodegrad.check import Report, Row, gradcheck
+from nodegrad.check import Report, Row, check_op, gradcheck
 from nodegrad.check.report import plural, text_table
 from nodegrad.engine import Value
 from nodegrad.engine.numbers import as_float
 from nodegrad.engine.tape import Tape
 from nodegrad.support.files import PathLike
 
-__all__ = ["assert_gradcheck", "assert_grads"]
+__all__ = ["assert_gradcheck", "assert_grads", "assert_op"]
 __tracebackhide__ = True  # pytest then shows the user's line, and not ours
 __unittest = True  # and so does unittest
 
@@ -25,7 +25,15 @@ def assert_gradcheck(
     save: PathLike | None = None,
 ) -> Report:
     """Fail unless `gradcheck` passes on the same arguments. `save` gets a failure's picture."""
-    report = gradcheck(target, *args, claimed=claimed)
+    return _passed(gradcheck(target, *args, claimed=claimed), save)
+
+
+def assert_op(op: Callable[..., Any], *point: Any, save: PathLike | None = None) -> Report:
+    """Fail unless `check_op` passes on the same arguments."""
+    return _passed(check_op(op, *point), save)
+
+
+def _passed(report: Report, save: PathLike | None) -> Report:
     if not report:
         raise AssertionError(f"{report}{_picture(report, save)}")
     return report

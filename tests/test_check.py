@@ -302,3 +302,27 @@ def test_check_gradient_on_a_relu_network(dtype):
     report = ng.check_gradient(loss, lambda p: gradient(p, factor), weights)
     assert report.remarks[0] == "Wrong in W; right in v."
     assert len(report.culprits) == 18 or dtype is np.float32
+
+
+def test_a_kink_does_not_excuse_any_number():
+    def f(x):
+        return np.maximum(x, 0).sum()
+
+    for claim, passes in ((0, True), (1, True), (77, False)):
+        assert bool(ng.check_gradient(f, [claim], np.zeros(1))) == passes
+        assert bool(ng.gradcheck(ng.relu, 0.0, claimed={"x": claim})) == passes
+    assert not ng.check_gradient(f, [np.nan], np.zeros(1))
+
+
+def test_near_misses_are_explained():
+    x = np.array([0.5, 1, 2])
+    assert "an epsilon" in str(ng.check_gradient(lambda p: np.log(p + 1e-6).sum(), 1 / x, x))
+    assert ng.check_gradient(lambda p: np.sin(p).sum(), np.cos(x.astype(np.float32)), x)
+    assert "3 significant digits" in str(ng.gradcheck(ng.sin, 1.0, claimed={"x": 0.54}))
+    assert "factor 20" in str(ng.check_gradient(math.sin, 20 * math.cos(1), 1.0))
+
+
+def test_a_list_of_arrays():
+    arrays = [np.ones((2, 2)), np.ones(3)]
+    report = ng.check_gradient(lambda p: p[0].sum() * p[1][0], lambda p: p, arrays)
+    assert report.remarks[0] == "Wrong in x[1]; right in x[0]."

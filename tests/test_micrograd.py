@@ -83,3 +83,19 @@ def test_networks_keep_their_draws_order_and_look():
     assert repr(model.layers[1]) == "Layer of [LinearNeuron(2)]"
     assert repr(nn.Layer(3, 1, nonlin=True)) == "Layer of [ReLUNeuron(3)]"
     assert model.layers[0].neurons[1].b is model.parameters()[5]
+
+
+def test_a_subclasss_operators_carry_over_to_those_derived_from_them():
+    class Logged(Value):
+        def __init__(self, data):
+            super().__init__(data)
+            self.name = "leaf"
+
+        def __mul__(self, other):
+            calls.append(other)
+            return super().__mul__(other)
+
+    calls, x = [], Logged(3.0)
+    assert [y.data for y in (2 * x, -x, x / 4)] == [6, -3, 0.75] and calls == [2, -1, 0.25]
+    with pytest.raises(AttributeError, match="give the class a default"):
+        (x * 2).name  # noqa: B018

@@ -55,3 +55,11 @@ def test_gradients_by_layer(ax):
         2 * second,
         2 * first,
     ]
+
+
+def test_outputs_fitted_to_0_and_1_are_split_at_a_half(ax):
+    model = nn.Neuron(2, nonlin=False)
+    model.load_state_dict({"weight": [[1, 0]], "bias": [0]})
+    viz.plot_boundary(model, [[-0.1, 0], [0.1, 1], [1, 0]], [0, 0, 1], ax)
+    line = next(c for c in ax.collections if getattr(c, "filled", None) is False)
+    assert line.get_paths()[0].vertices[:, 0] == pytest.approx(0.5)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import nodegrad as ng
-from nodegrad.testing import assert_gradcheck, assert_grads
+from nodegrad.testing import assert_gradcheck, assert_grads, assert_op
 
 
 def test_assert_grads(tmp_path):
@@ -22,6 +22,9 @@ def test_assert_grads(tmp_path):
 
 
 def test_assert_gradcheck(tmp_path):
+    assert_op(ng.sin)
+    with pytest.raises(AssertionError, match="fails at 14 of 14"):
+        assert_op(ng.define_op("bad", math.sin, math.sin))
     assert_gradcheck(ng.sin, 1.0, save=tmp_path / "fine.svg")
     with pytest.raises(AssertionError, match="gradient missing"):
         assert_gradcheck(ng.define_op("bad", math.sin, lambda x: 0), 1.0, save=tmp_path / "bad.svg")

@@ -265,3 +265,30 @@ def test_predict():
     model = net(2)
     assert model.predict(X).shape == (23, 2) and net().predict(X).shape == (23,)
     assert model.predict(X[5]).tolist() == [out.data for out in model(X[5])]
+
+
+@both_ways
+def test_a_model_gets_rows_in_the_form_they_were_given(jit):
+    class Doubling(nn.Module):
+        def __init__(self):
+            self.w = Value(1.0)
+
+        def __call__(self, x):
+            return [self.w * (2 * x)[0]] * 2
+
+    def loss(out, target):
+        return np.sum((out - target) ** 2)
+
+    assert Doubling().predict(np.array([[3.0]]), jit).tolist() == [[6, 6]]
+    assert Doubling().predict([[3.0]], jit).tolist() == [[3, 3]]
+    assert nn.fit(Doubling(), np.array([3]), np.array([[6, 5]]), loss, epochs=1, jit=jit).loss == [
+        1
+    ]
+
+
+@both_ways
+def test_cross_entropy_of_something_that_is_no_probability(jit):
+    line = nn.Neuron(1, nonlin=False)
+    line.w[0].data = 1.0
+    with pytest.raises(ValueError, match=r"output 7 .*sigmoid"):
+        nn.fit(line, [0.5, 7], [1, 1], "binary_cross_entropy", jit=jit)

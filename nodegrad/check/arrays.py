@@ -9,7 +9,7 @@ import numpy as np
 
 from nodegrad.check.causes import Fault, explain
 from nodegrad.check.ladder import SHORT, Array, Slopes
-from nodegrad.check.measure import agree, measure
+from nodegrad.check.measure import absurd_at_kink, agree, measure
 from nodegrad.check.report import Report, make_rows
 from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.support.progress import Progress
@@ -21,15 +21,19 @@ _TOO_ROUGH = "no step is small enough to measure f here: try another point"
 def check_gradient(f: Callable[[Any], Any], grad_f: Any, x: Any) -> Report:
     """Compare `grad_f(x)` with finite differences of `f`, one row for each element of `x`.
 
-    `x` is a number, an array of any shape, or a dict of arrays such as {"W1": ..., "b1": ...}.
+    `x` is a number, an array of any shape, or a list or dict of arrays, such as
+    {"W1": ..., "b1": ...}.
     `f` returns one number, and `grad_f` something shaped like `x`. Each gets its own copy of `x`.
     """
     layout = _Layout(x)
     gradient = grad_f(layout.unpack(layout.point)) if callable(grad_f) else grad_f
-    analytic = layout.pack_gradient(gradient)
+    analytic, slack = layout.pack_gradient(gradient)
 
     def value_at(point: Array) -> float:
-        value = np.asarray(f(layout.unpack(point)))
+        result = f(layout.unpack(point))
+        if isinstance(result, tuple):
+            raise ValueError("f must return the cost alone, not a tuple: try lambda x: f(x)[0]")
+        value = np.asarray(result)
         if value.size != 1:
             raise ValueError(f"f must return one number, not an array of shape {value.shape}")
         return float(value.item())
@@ -42,7 +46,7 @@ def check_gradient(f: Callable[[Any], Any], grad_f: Any, x: Any) -> Report:
         found = Slopes.unknown(len(analytic))
         if steady:
             found = _measure(value_at, layout.point, centre, analytic)
-        return _report(layout, analytic, found, _TOO_ROUGH if steady else _UNSTEADY)
+        return _report(layout, analytic, slack, found, _TOO_ROUGH if steady else _UNSTEADY)
 
 
 def _measure(value_at: Callable[[Array], float], x: Array, centre: float, claims: Array) -> Slopes:
@@ -69,10 +73,13 @@ def _measure(value_at: Callable[[Array], float], x: Array, centre: float, claims
         return measure(evaluate, x, abs(x), claims, one_op=False)
 
 
-def _report(layout: _Layout, analytic: Array, found: Slopes, why_unresolved: str) -> Report:
-    wrong = ~found.kink & ~np.isnan(found.slope) & ~agree(analytic, found.slope, found.bound)
+def _report(
+    layout: _Layout, analytic: Array, slack: Array, found: Slopes, why_unresolved: str
+) -> Report:
+    kink = found.kink & ~absurd_at_kink(analytic, found.left, found.right)
+    wrong = ~kink & ~np.isnan(found.slope) & ~agree(analytic, found.slope, found.bound + slack)
     places = list(layout.places())
-    columns = analytic, found.slope, found.bound, found.left, found.right, wrong, found.kink
+    columns = analytic, found.slope, found.bound, found.left, found.right, wrong, kink
     rows = make_rows([place[1:] for place in places], *columns)
     faults = []
     for k in np.flatnonzero(wrong).tolist():
@@ -86,7 +93,7 @@ def _report(layout: _Layout, analytic: Array, found: Slopes, why_unresolved: str
     for row in rows:
         if row.verdict == "unresolved":
             row.note = why_unresolved
-    if faults and layout.is_dict:
+    if faults and len(layout.arrays) > 1:
         bad = dict.fromkeys(str(fault.kind) for fault in faults)
         good = [str(key) for key in layout.arrays if str(key) not in bad]
         remarks.insert(0, f"Wrong in {', '.join(bad)}; right in {', '.join(good) or 'none'}.")
@@ -97,8 +104,9 @@ class _Layout:
     """`x` as one flat vector, and back."""
 
     def __init__(self, x: Any) -> None:
-        self.is_dict = isinstance(x, Mapping)
-        self.arrays = {k: np.array(v, float) for k, v in (x if self.is_dict else {"x": x}).items()}
+        several = isinstance(x, (list, tuple)) and all(isinstance(a, np.ndarray) for a in x)
+        self.kind = dict if isinstance(x, Mapping) else list if several else None
+        self.arrays = {key: np.array(part, float) for key, part in self._parts(x).items()}
         self.point = np.concatenate([[], *(array.ravel() for array in self.arrays.values())])
         if not self.point.size or not np.isfinite(self.point).all():
             raise ValueError("x must hold at least one number, and only finite ones")
@@ -108,23 +116,33 @@ class _Layout:
         for key, array in self.arrays.items():
             parts[key] = point[start : start + array.size].reshape(array.shape).copy()[()]
             start += array.size
-        return parts if self.is_dict else parts["x"]
+        return parts if self.kind is dict else list(parts.values()) if self.kind else parts["x"]
 
-    def pack_gradient(self, gradient: Any) -> Array:
-        parts = gradient if self.is_dict else {"x": gradient}
+    def _parts(self, x: Any) -> Any:
+        if self.kind is list:
+            return {f"x[{k}]": part for k, part in enumerate(x)}
+        return x if self.kind else {"x": x}
+
+    def pack_gradient(self, gradient: Any) -> tuple[Array, Array]:
+        """The gradient as one vector, and the rounding to allow if it is of a narrow type."""
+        parts = self._parts(gradient)
         if not isinstance(parts, Mapping) or not set(self.arrays) <= set(parts):
-            raise ValueError(f"the gradient must be a dict with x's keys, {list(self.arrays)}")
+            raise ValueError(f"the gradient must have an array for each of {list(self.arrays)}")
         for key, array in self.arrays.items():
             if np.shape(parts[key]) != array.shape:
                 raise ValueError(
                     f"the gradient has shape {np.shape(parts[key])}, but {key} has shape "
                     f"{array.shape}: look for a missing transpose, sum or reshape"
                 )
-        return np.concatenate([np.asarray(parts[key], float).ravel() for key in self.arrays])
+        arrays = [np.ravel(parts[key]) for key in self.arrays]
+        slack = [
+            np.full(a.size, 1e-5 * abs(a).max() if a.dtype == np.float32 else 0) for a in arrays
+        ]
+        return np.concatenate(arrays).astype(float), np.concatenate(slack)
 
     def places(self) -> Any:
         """For each element: its array's key, its index as `report[...]` takes it, and its name."""
         for key, array in self.arrays.items():
             for index in np.ndindex(array.shape):
-                node = (key, *index) if self.is_dict else index[0] if len(index) == 1 else index
+                node = (key, *index) if self.kind else index[0] if len(index) == 1 else index
                 yield key, node, f"{key}[{','.join(map(str, index))}]" if index else str(key)

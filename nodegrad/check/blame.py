@@ -91,7 +91,9 @@ def _stray(tape: Tape, i: int, claims: Claims, evidence: Evidence, followed: _Fo
         expected, evidence.numeric[i], slack + evidence.bound[i]
     )
     source = "nudging it gives" if true else "the nodes that use it give"
-    fault = _fault(tape, i, given, source, expected, slack + claims.slack[i])
+    fault = _fault(
+        tape, i, given, source, evidence.numeric[i] if true else expected, slack + claims.slack[i]
+    )
     shares = followed.shares.get(i, [])
     if len(shares) > 1 and given and any(matches(given, share, slack) for share in shares):
         fault.cause = "it is one use's share alone, overwritten instead of added"

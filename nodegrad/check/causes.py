@@ -73,9 +73,14 @@ def _cause(fault: Fault, steady: bool) -> str:
     ratio = given / expected
     if not 1e-9 < abs(ratio) < 1e9:
         return ""
-    small = min(abs(ratio), 1 / abs(ratio))
-    simple = Fraction(small).limit_denominator(12) or Fraction(1, round(1 / small))
-    if steady or (simple != 1 and matches(small, float(simple), 0)):
+    if abs(ratio - 1) < 1e-5:
+        digits = int(-math.log10(abs(ratio - 1) or 1e-16))
+        return f"it agrees to {digits} digits, so look for an epsilon in the cost, or float32"
+    if any(given == float(f"{expected:.{digits}g}") for digits in (1, 2)):
+        return "it rounds to yours, so give 3 significant digits or more"
+    large = max(abs(ratio), 1 / abs(ratio))
+    simple = Fraction(large).limit_denominator(12 if large < 10 else 1)
+    if steady or (large < 1e4 and matches(large, float(simple), 0)):
         return f"off by a constant factor {ratio:.6g}"
     return "close, but only the first digits agree" if abs(ratio - 1) < 0.03 else ""
 

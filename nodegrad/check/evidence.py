@@ -8,7 +8,7 @@ import numpy as np
 
 from nodegrad.check.chain import Chained
 from nodegrad.check.ladder import Slopes
-from nodegrad.check.measure import agree
+from nodegrad.check.measure import absurd_at_kink, agree
 
 MARGIN = 10  # end-to-end bounds rest on an estimate of the root's rounding, so we widen them
 
@@ -50,6 +50,10 @@ class Evidence:
         fits = agree(claims.numbers, self.numeric, self.bound + claims.slack)
         split = abs(self.left - self.right) > self.bound
         self.kink = np.where(use_far, far_kink, local.bent & (split | ~fits))
+        if not claims.stored:  # stored gradients are held to their rules instead
+            self.kink &= np.isnan(claims.numbers) | ~absurd_at_kink(
+                claims.numbers, self.left, self.right
+            )
         # Even the looser measurement convicts a claim that lies far outside it.
         far_off = 100 * (far_bound + local.bound) + claims.slack
         refuted = smooth & np.isfinite(nudges.slope) & ~agree(claims.numbers, nudges.slope, far_off)

@@ -44,6 +44,8 @@ def gradcheck(
         raise TypeError(
             f"gradcheck takes the root Value of a graph, or a function, not {type(target).__name__}"
         )
+    if not args and _parameters(target):
+        raise TypeError("give the point too, as in gradcheck(f, 0.7); check_op(f) tries many")
     return _check_function(target, args, claimed, always_rerun=False)
 
 
@@ -141,7 +143,10 @@ def _judge(
         if not claimed:
             raise ValueError("claimed is empty, so there is nothing to check")
         claims = {
-            tape.directory.find(key): as_float(number, f"the claim for {key!r}")
+            tape.directory.find(key): as_float(
+                np.squeeze(number)[()] if isinstance(number, np.ndarray) else number,
+                f"the claim for {key!r}",
+            )
             for key, number in claimed.items()
         }
     elif root.grad != 1 and (root._rule or not root.grad):

@@ -104,10 +104,11 @@ class Ladder:
         left, right = sides = np.where(exists, sides, sides[::-1])
         errors = np.where(exists, errors, errors[::-1])
 
-        kink = abs(left - right) > errors.sum(axis=0)
+        gap = abs(left - right)
+        kink = gap > errors.sum(axis=0) + np.nan_to_num(1e-8 * abs(left + right), posinf=0)
         fits = (abs(slope - sides) <= bound + errors).all(axis=0) & ~kink
         slope = np.where(fits, slope, (left + right) / 2)
-        bound = np.where(fits & smooth, bound, errors.sum(axis=0))
+        bound = np.where(fits & smooth, bound, np.fmax(errors.sum(axis=0), np.where(kink, 0, gap)))
         if len(self.steps) > SHORT:
             # A break close by on one side says nothing against the other, which may climb on.
             for free, error, broken in zip(

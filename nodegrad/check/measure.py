@@ -48,6 +48,11 @@ def agree(claim: Array, slope: Array, bound: Array) -> Array:
     return np.asarray(near | (claim == slope))
 
 
+def absurd_at_kink(claim: Array, left: Array, right: Array) -> Array:
+    """Conventions at several kinks can add up to a slope outside both sides, but not this far."""
+    return np.asarray(~(abs(claim) <= 20 * np.maximum(abs(left), abs(right))))
+
+
 def _batches(lanes: Array, rungs: int) -> list[Array]:
     size = max(1, _CELLS // rungs)
     return [lanes[start : start + size] for start in range(0, len(lanes), size)]

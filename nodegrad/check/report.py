@@ -130,9 +130,9 @@ class Report:
         if shown < len(self.rows):
             lines.append(f"{len(self.rows) - shown:,} more, none worse, are in report.rows.")
         if loose := sum(row.loose and row.verdict == "ok" for row in self.rows):
-            lines.append(f"{loose:,} of the ok agree only as closely as float64 can tell there.")
+            lines.append(f"{loose:,} of the ok agree only as closely as rounding can tell there.")
         distance = f"Distance {self.distance:.2g} (under 1e-7 reads as right, over 1e-3 as wrong)."
-        return [*lines, *self.footnotes, distance]
+        return [*lines, *self.footnotes, *[distance] * bool(self or self.distance > 1e-7)]
 
     def __repr__(self) -> str:
         rows = self._worst_rows()

@@ -30,9 +30,10 @@ class Directory:
         if not matches:
             raise LookupFailed(f"no node is labelled {key!r}; {self._suggest(key)}")
         if len(matches) > 1:
-            found = listing([repr(self.nodes[i]) for i in matches])
+            found = listing([f"[{i}] {self.nodes[i]!r}" for i in matches], 6)
             raise LookupFailed(
-                f"{len(matches)} nodes are labelled {key!r}, so pass the node itself: {found}"
+                f"{len(matches)} nodes are labelled {key!r}, so pass the one you mean. "
+                f"In nodes(root), or in a report's rows, they are at {found}"
             )
         return matches[0]
 

@@ -37,4 +37,4 @@ def _advice(x: Any) -> str:
         return "write float(text) to convert it"
     if hasattr(x, "__iter__"):
         return "a node holds one number, so write [Value(x) for x in xs]"
-    return "write a number, as in Value(0.0)"
+    return "write a plain number, as in Value(0.0)"

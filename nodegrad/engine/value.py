@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
-from nodegrad.engine import closures, ops, pickling
+from nodegrad.engine import closures, ops, pickling, subclasses
 from nodegrad.engine.backward import backward
 from nodegrad.engine.modes import escape, mode, special
 from nodegrad.engine.numbers import as_float, is_number
@@ -142,6 +142,10 @@ class Value:
             self._prev = _children
         if special and mode.watcher:
             mode.watcher.made(self)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        subclasses.adopt(cls, Value)
 
     @property
     def data(self) -> float:

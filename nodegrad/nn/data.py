@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ def as_table(data: Any, name: str) -> Table:
 
     Integers stay integers, since a model or a loss may index with them.
     """
+    if hasattr(data, "toarray"):
+        raise ValueError(f"{name} is a sparse matrix: pass {name}.toarray()")
     try:
         table = (
             np.ma.filled(data.astype(float), np.nan) if np.ma.is_masked(data) else np.asarray(data)
@@ -48,6 +51,12 @@ def as_samples(X: Any, y: Any, prefix: str = "") -> tuple[Table, Table]:
     if len(inputs) != len(targets):
         raise ValueError(f"{prefix}X has {len(inputs)} rows, but {prefix}y has {len(targets)}")
     return inputs, targets
+
+
+def row_form(data: Any) -> Callable[[list[Any]], Any]:
+    """Makes a row what `data[k]` would be, a list or an array. `2 * x` tells them apart."""
+    of_lists = isinstance(data, (list, tuple)) and not isinstance(data[0], np.ndarray)
+    return list if of_lists else np.array
 
 
 def _as_floats(data: Any, shape: tuple[int, ...], name: str) -> Table:

@@ -14,7 +14,7 @@ from nodegrad.engine.modes import with_grad
 from nodegrad.engine.numbers import as_list
 from nodegrad.engine.value import numbers_of
 from nodegrad.jit import CannotCompile
-from nodegrad.nn.data import Table, as_table
+from nodegrad.nn.data import Table, as_table, row_form
 from nodegrad.nn.layers import MLP, Layer, Neuron, layers_of
 from nodegrad.nn.module import Module
 
@@ -64,14 +64,22 @@ class RowFunction:
         return np.array([eagerly(k) for k in range(len(self.tables[0]))])
 
 
+def on_rows(model: Module, X: Any) -> Callable[[list[Any]], Any]:
+    """The model as a function of a row's numbers. A user's gets the row in the form that X has."""
+    if type(model) in (MLP, Layer, Neuron):
+        return model
+    form = row_form(X)
+    return lambda row: model(form(row))
+
+
 def predict(model: Module, X: Any, jit: bool | None) -> Table:
     takes_several = isinstance(model, (MLP, Layer, Neuron)) and len(layers_of(model)[0][0].w) > 1
     table = as_table(X, "X")
     one_sample = takes_several and np.ndim(X) == 1
-    function = RowFunction(model, [table.T if one_sample else table])
+    function = RowFunction(on_rows(model, X), [table.T if one_sample else table])
     if jit is None and len(table) > 50:
         with with_grad():  # the forward pass is about half of the eager work
-            wanted = len(table) > 2 * rows_to_pay_off(model(*function.rows(0)))
+            wanted = len(table) > 2 * rows_to_pay_off(function.function(*function.rows(0)))
     else:
         wanted = bool(jit)
     if wanted:

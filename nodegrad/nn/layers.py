@@ -167,6 +167,8 @@ def layers_of(model: Module) -> list[list[Neuron]]:
 def _fire(neurons: Sequence[Neuron], x: Any) -> list[Value]:
     """Each neuron's output. They share the work of reading `x`."""
     x, watched = as_list(x), special and mode.watcher
+    if x and isinstance(x[0], (list, tuple)):
+        raise TypeError("a model is called on one sample; for a table, write model.predict(X)")
     inputs, numbers, kind = ((), (), None) if watched else split(x, "a neuron's input")
     outputs = []
     for neuron in neurons:

@@ -23,9 +23,17 @@ def binary_cross_entropy(output: Any, target: Any) -> Any:
     """−y·log(p) − (1 − y)·log(1 − p), summed over outputs p that are probabilities."""
     terms = []
     for p, y in _pairs(output, target, binary_cross_entropy):
-        # A term with no weight is left out, since its logarithm may not exist.
-        log_p = NODES.log(NODES.where(y > 0, p, 1.0))
-        log_q = NODES.log1p(-NODES.where(y < 1, p, 0.0))
+        try:
+            NODES.sqrt(p * (1 - p))  # a test of the range that compiled code makes too
+            # A term with no weight is left out, since its logarithm may not exist.
+            log_p = NODES.log(NODES.where(y > 0, p, 1.0))
+            log_q = NODES.log1p(-NODES.where(y < 1, p, 0.0))
+        except ValueError:
+            raise ValueError(
+                f"binary_cross_entropy has no value for the output {p:g} and the target {y:g}: it "
+                'needs output_activation="sigmoid", and inputs that do not saturate it. Or leave '
+                "the output linear and use binary_cross_entropy_with_logits"
+            ) from None
         terms.append(_weighted([-y, y - 1], [log_p, log_q]))
     return _sum(terms)
 

@@ -18,9 +18,8 @@ class Module:
     dicts and arrays.
     """
 
-    if TYPE_CHECKING:
-
-        def __call__(self, x: Any) -> Any: ...
+    def __call__(self, x: Any) -> Any:
+        raise TypeError(f"{type(self).__name__} needs a method __call__(self, x) for one sample")
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

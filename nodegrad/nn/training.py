@@ -18,9 +18,9 @@ from nodegrad.engine.modes import with_grad
 from nodegrad.engine.numbers import as_float, as_list, is_number
 from nodegrad.jit import CannotCompile
 from nodegrad.nn import losses, state
-from nodegrad.nn.data import Table, as_samples
+from nodegrad.nn.data import Table, as_samples, row_form
 from nodegrad.nn.descent import Descent
-from nodegrad.nn.inference import RowFunction, fall_back, rows_to_pay_off
+from nodegrad.nn.inference import RowFunction, fall_back, on_rows, rows_to_pay_off
 from nodegrad.nn.module import Module
 from nodegrad.nn.optimizers import Adam, Optimizer
 from nodegrad.support.progress import Progress
@@ -76,26 +76,18 @@ def fit(
     progress:   a bar; by default on a terminal or in a notebook
     jit:        native code; by default whenever that is possible and pays off
     """
-    tables = as_samples(X, y)
-    count = len(tables[0])
-    _check_settings(epochs, batch_size, l2)
+    _check_settings(epochs, batch_size, l2, validation, schedule=schedule, callback=callback)
     optimizer = Adam(model.parameters(), lr=0.01) if optimizer is None else optimizer
-    loss = _loss_function(loss)
-    weights = state.weights(model) if l2 else []
     with with_grad():
-        sample_loss, first = _sample_loss(model, loss, tables)
+        sample_loss, tables, first = _prepare(model, _loss_function(loss), X, y)
         _check_optimizer(optimizer, model, first)
-        descent = Descent(
-            sample_loss, tables, optimizer, weights, l2 / count, min(batch_size or count, count)
-        )
+        count, weights = len(tables[0]), state.weights(model) if l2 else []
+        size = min(int(batch_size or count), count)
+        descent = Descent(sample_loss, tables, optimizer, weights, float(l2) / count, size)
         run = _Run(descent, shuffle, seed, schedule, callback, jit)
         if validation is not None:
-            if len(validation) != 2:
-                raise ValueError("validation is a pair (X, y)")
-            held_out = as_samples(*validation, "the validation ")
-            run.validation = RowFunction(
-                _sample_loss(model, loss, held_out, "the validation ")[0], held_out
-            )
+            held_out = _prepare(model, _loss_function(loss), *validation, "the validation ")
+            run.validation = RowFunction(*held_out[:2])
         with Progress(epochs, "training", progress) as bar:
             try:
                 run.train(int(epochs), rows_to_pay_off(first) / count, bar)
@@ -182,17 +174,19 @@ def _loss_function(loss: str | Loss) -> Loss:
     return loss if callable(loss) else losses.BY_NAME[loss]
 
 
-def _sample_loss(
-    model: Module, loss: Loss, tables: tuple[Table, Table], prefix: str = ""
-) -> tuple[Loss, Any]:
-    """The loss as a function of a row of X and a row of y, and its result on the first."""
+def _prepare(
+    model: Module, loss: Loss, X: Any, y: Any, prefix: str = ""
+) -> tuple[Loss, tuple[Table, Table], Any]:
+    """The loss as a function of a row of each table, the tables, and the first row's loss."""
+    tables = as_samples(X, y, prefix)
+    output_for, target_form = on_rows(model, X), row_form(y)
 
     def sample_loss(x: Any, target: Any) -> Any:
-        return loss(model(x), target[0] if len(target) == 1 else target)
+        return loss(output_for(x), target[0] if len(target) == 1 else target_form(target))
 
     X, y = tables
     if loss in losses.BY_NAME.values() and (loss is not losses.cross_entropy or y.shape[1] == 1):
-        outputs = len(as_list(model(X[0].tolist())))
+        outputs = len(as_list(output_for(X[0].tolist())))
         allowed = losses.TARGETS[loss].test(y, outputs)
         if not allowed.all() and (outputs > 1 or loss is not losses.cross_entropy):
             row, column = np.argwhere(~allowed)[0]
@@ -202,7 +196,7 @@ def _sample_loss(
     first = sample_loss(X[0].tolist(), y[0].tolist())
     if not isinstance(first, Value) and not is_number(first):
         raise TypeError(f"the loss must return one Value, not {type(first).__name__}")
-    return sample_loss, first
+    return sample_loss, tables, first
 
 
 def _check_optimizer(optimizer: Optimizer, model: Module, first: Any) -> None:
@@ -215,7 +209,16 @@ def _check_optimizer(optimizer: Optimizer, model: Module, first: Any) -> None:
         )
 
 
-def _check_settings(epochs: int, batch_size: int | None, l2: float) -> None:
+def _check_settings(
+    epochs: int, batch_size: int | None, l2: float, validation: Any, **functions: Any
+) -> None:
+    if validation is not None and (
+        not isinstance(validation, (tuple, list)) or len(validation) != 2
+    ):
+        raise ValueError("validation is a pair (X, y)")
+    for name, function in functions.items():
+        if function is not None and not callable(function):
+            raise TypeError(f"{name} must be one function, not {type(function).__name__}")
     if not isinstance(epochs, Integral) or epochs < 0:
         raise ValueError(f"epochs must be a whole number from 0 up, not {epochs!r}")
     if batch_size is not None and (not isinstance(batch_size, Integral) or batch_size < 1):

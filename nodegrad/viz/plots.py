@@ -21,10 +21,11 @@ _COLOURS = (NEGATIVE, POSITIVE, GREEN, PURPLE, YELLOW, INK, "#56B4E9", GREY)
 _MARKERS = "os^Dv<>P"
 
 
-def plot_loss(history: History | Mapping[str, History], ax: Any = None) -> Any:
-    """The cost at each epoch, of one run or of several by name."""
+def plot_loss(history: Any, ax: Any = None) -> Any:
+    """The cost at each epoch, of one `History` or list of costs, or of several by name."""
     ax = _axes(ax)
     runs = history if isinstance(history, Mapping) else {"training": history}
+    runs = {k: run if isinstance(run, History) else History(list(run)) for k, run in runs.items()}
     for (name, run), colour in zip(runs.items(), cycle(_COLOURS)):
         ax.plot(np.arange(len(run.loss)) + 1, run.loss, color=colour, label=name)
         if run.val_loss:
@@ -42,7 +43,8 @@ def plot_boundary(
 ) -> Any:
     """The class that a model of two features gives each point of the plane, under the data.
 
-    One output is split at `threshold`: by default 0.5 if it is a probability, and otherwise 0.
+    One output is split at `threshold`: by default midway between the two labels, at 0 or at 0.5,
+    whichever gets most of the data right.
     """
     points, labels = as_samples(X, y)
     if points.shape[1] != 2:
@@ -52,10 +54,14 @@ def plot_boundary(
     across, up = np.meshgrid(*np.linspace(points.min(0) - margin, points.max(0) + margin, 250).T)
     outputs = model.predict(np.column_stack([across.ravel(), up.ravel()]))
     if outputs.ndim == 1:
+        classes = sorted(set(labels.tolist()))
+        if len(classes) > 2:
+            raise ValueError(f"one output can split two classes, and y has {len(classes)}")
         if threshold is None:
-            threshold = 0.5 if 0 <= outputs.min() <= outputs.max() <= 1 else 0.0
+            scores, upper = model.predict(points), labels == classes[-1]
+            candidates = (float(np.mean(classes)), 0.0, 0.5)
+            threshold = max(candidates, key=lambda t: np.mean((scores > t) == upper))
         outputs = np.column_stack([np.full_like(outputs, threshold), outputs])
-        classes = sorted({*labels.tolist()})
     else:
         classes = list(range(outputs.shape[1]))
 
@@ -69,7 +75,8 @@ def plot_boundary(
             ax.contour(across, up, lead, levels=[0], colors=INK, linewidths=1)
         look = {"color": colour, "marker": marker, "edgecolors": "white", "zorder": 3}
         ax.scatter(*points[labels == name].T, label=f"class {name:g}", **look)
-    ax.set(xlabel="x[0]", ylabel="x[1]")
+    first, second = getattr(X, "columns", ("x[0]", "x[1]"))
+    ax.set(xlabel=first, ylabel=second)
     ax.legend()
     return ax
 
@@ -138,6 +145,10 @@ def plot_slope(f: Callable[[Any], Any], x: float, step: float = 0.5, ax: Any = N
 
     ax = _pyplot().subplots(1, 2, figsize=(10, 4), layout="constrained")[1] if ax is None else ax
     left, right = ax if np.ndim(ax) else (ax, ax.inset_axes([0.6, 0.12, 0.37, 0.35]))
+    for _ in range(60):  # until both ends of the secant are in f's domain
+        if np.isfinite(curve(np.array([x - step, x + step]))).all():
+            break
+        step /= 2
     near, ends = np.linspace(x - 2 * step, x + 2 * step, 200), np.array([x - step, x + step])
     secant = np.diff(curve(ends))[0] / (2 * step)
     _axes(left).plot(near, curve(near), color=INK, label="f")
@@ -161,7 +172,9 @@ def plot_gradients(model: Module, ax: Any = None) -> Any:
     """The size of the weights' `.grad` in each layer: where gradients vanish or explode."""
     grads = [np.array([w.grad for n in layer for w in n.w]) for layer in layers_of(model)]
     if not any(layer.any() for layer in grads):
-        raise ValueError("the model's layers have no gradients yet: call loss.backward() first")
+        raise ValueError(
+            "the model's layers have no gradients (fit leaves them at 0): call loss.backward()"
+        )
     ax = _axes(ax)
     numbers = np.arange(len(grads)) + 1
     ax.bar(numbers, [np.sqrt(np.mean(layer**2)) for layer in grads], color=NEGATIVE, log=True)
