@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from nodegrad.engine import Value, functions
 from nodegrad.engine.gradients import grad, keep_only_paths_to
-from nodegrad.engine.modes import with_grad
+from nodegrad.engine.modes import escape, special, with_grad
 from nodegrad.engine.tape import Tape
 from nodegrad.engine.value import numbers_of
 
@@ -56,6 +56,8 @@ class _Derivative:
         return type(self), (self.f, self.jit)
 
     def __call__(self, x: Any, *args: Any, **named: Any) -> Any:
+        if special:
+            escape("calls a derivative function, which gives plain numbers")
         x = _as_points(x)
         if self.compiled:
             shape, flat = self.compiled(x, args, named)
@@ -74,7 +76,10 @@ class _Derivative:
 
     def results(self, x: Any, args: Any, named: Any) -> NDArray[Any]:
         """What is to be differentiated, as an array of nodes and numbers."""
-        return np.asarray(self.f(x, *args, **named), dtype=object)
+        results = np.asarray(self.f(x, *args, **named), dtype=object)
+        if not results.size:
+            raise ValueError("f returned no results")
+        return results
 
     def eagerly(self, point: Array, args: Any, named: Any) -> tuple[tuple[int, ...], Array]:
         if np.isnan(point).any():

@@ -1,5 +1,8 @@
 """Compiled code gives the eager answer or refuses."""
 
+import collections
+import copy
+import functools
 import gc
 import math
 import random
@@ -9,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -132,7 +136,7 @@ def test_a_long_simulation_in_a_batch():
     assert compiled(f)(X)[1] == approx(ng.value_and_grad(f)(X)[1], rel=1e-12)
 
 
-W = Value(2.0)
+W, NEURON = Value(2.0), nn.Neuron(1)
 
 
 def closure_op(x):
@@ -162,6 +166,10 @@ def catching(x):
         (lambda x: max(x, 0), "branches"),
         (lambda x: x * x.data, r"\.data.*detach"),
         (lambda x: x * W.data, r"\.data"),
+        (lambda x: x * copy.copy(x), "copies a node"),
+        (lambda x: x * NEURON.predict([1.0])[0], "calls predict"),
+        (lambda x: x * NEURON.state_dict()["bias"][0], r"\.data"),
+        (lambda x: (x > 0) + (x > 1), "adds two comparisons"),
         (closure_op, "closure"),
         (swallowing, "branches"),
         (catching, "catches a domain error"),
@@ -181,7 +189,7 @@ def test_where_detach_and_no_grad_are_followed():
     def f(x):
         with ng.no_grad():
             square = x * x
-        return ng.where((x > 0) & (x < 5), x * x.detach(), square * x) + (x > 9) * x
+        return ng.where(((x > 0) & (x < 5)) | (x > 99), x * x.detach(), square * x) + (x > 9) * x
 
     native = compiled(f)
     assert [native(x) for x in (2, -3, 10)] == [(4, 2), (-27, 9), (1010, 101)]
@@ -232,11 +240,11 @@ def test_arguments_are_read_afresh_without_recording_again():
         calls.append(None)
         return (x * a * node * np.sum(np.exp(data))) ** power
 
-    native, data = compiled(f), np.zeros(2)
-    assert native(1.0, 2.0, data, Value(3.0), 1)[1] == 12
+    native, data, node = compiled(f), np.zeros(2), Value(3.0)
+    assert native(1.0, 2.0, data, node, 1)[1] == 12
     before = len(calls)
-    data[0] = math.log(3)
-    assert native(1.0, 5.0, data, Value(1.0), 1)[1] == approx(20) and len(calls) == before
+    data[0], node.data = math.log(3), 1.0
+    assert native(1.0, 5.0, data, node, 1)[1] == approx(20) and len(calls) == before
     assert native(1.0, 1.0, np.zeros(3), Value(1.0), 2)[1] == 18
 
 
@@ -303,3 +311,52 @@ def test_code_that_leaves_the_cache_is_freed_safely():
     del f
     gc.collect()
     assert code() is None
+
+
+def test_state_behind_wrappers_may_change_too():
+    class Settings(dict):
+        k = 1.0
+
+    node, inner, settings = Value(1.0), {"k": 1.0}, Settings()
+    node.k, settings.k = 1.0, 1.0
+    chained, view = collections.ChainMap({"k": 1.0}), types.MappingProxyType(inner)
+    frame = pd.DataFrame({"a": [1.0], "b": [2.0]})
+    partly = functools.partial(lambda holder: holder["k"], holder := {"k": 1.0})
+    f = compiled(
+        lambda x: x * node.k * settings.k * chained["k"] * view["k"] * frame.a[0] * partly()
+    )
+    changes = [
+        lambda: None,
+        lambda: setattr(node, "k", 2.0),
+        lambda: setattr(settings, "k", 2.0),
+        lambda: chained.update(k=2.0),
+        lambda: inner.update(k=2.0),
+        lambda: setattr(frame, "columns", ["b", "a"]),
+        lambda: holder.update(k=2.0),
+    ]
+    assert [change() or f(1.0)[1] for change in changes] == [2.0**k for k in range(7)]
+
+
+def test_a_function_that_keeps_a_node_is_refused_and_left_clean():
+    kept = {}
+
+    def f(x, a):
+        previous, kept["x"], kept["a"] = kept.get("x", 0.0), x.detach(), a
+        return (x - previous) ** 2
+
+    with pytest.raises(ng.CannotCompile, match="its own state"):
+        compiled(f)(0.0, 1.0)
+    assert type(kept["a"]) is float
+
+
+def test_arguments_keep_their_type_and_identity():
+    f = compiled(lambda x, a: x * (a if isinstance(a, float) and np.isscalar(a) else 1.0))
+    assert [f(1.0, a)[0] for a in (1.0, 2.0)] == [1, 2]
+    same = compiled(lambda x, u, v: x * (u is v))
+    assert [same(1.0, W, other)[0] for other in (Value(2.0), W)] == [0, 1]
+    gap = compiled(lambda x, t: x * (t[1] - t[0]))
+    assert [gap(1.0, np.array([k, k + 1]))[0] for k in (0, 2**60)] == [1, 1]
+
+
+def test_numpy_statistics():
+    assert compiled(np.std)([1.0, 3.0])[1] == approx([-0.5, 0.5])

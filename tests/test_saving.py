@@ -119,3 +119,15 @@ def test_a_sweep_under_joblib():
     start = nn.Neuron(1, nonlin=False, init="zeros")
     models = joblib.Parallel(2)(joblib.delayed(train)(start, rate) for rate in (0.1, 0.2))
     assert [numbers(model) for model in models] == [[0.2, 0.2], [0.4, 0.4]]
+
+
+def test_no_parameter_is_lost_to_its_name(tmp_path):
+    layer, model = nn.Layer(2, 2), nn.MLP(2, [1])
+    layer.bias, model.temperature = Value(1.0), Value(2.0)
+    with pytest.raises(ValueError, match="'bias': rename one"):
+        layer.state_dict()
+    nn.save(model, tmp_path / "model")
+    model.temperature.data = 0.0
+    assert nn.load(tmp_path / "model", model).temperature.data == 2
+    with pytest.raises(ValueError, match=r"nn.load\(path, model\)"):
+        nn.load(tmp_path / "model")

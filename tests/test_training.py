@@ -292,3 +292,44 @@ def test_cross_entropy_of_something_that_is_no_probability(jit):
     line.w[0].data = 1.0
     with pytest.raises(ValueError, match=r"output 7 .*sigmoid"):
         nn.fit(line, [0.5, 7], [1, 1], "binary_cross_entropy", jit=jit)
+
+
+def test_schedules_and_callbacks_that_meddle_act_alike_either_way():
+    def train(jit):
+        model, y = net(), Y.copy()
+        optimizer = nn.SGD(model.parameters()[:4], lr=0.1)
+
+        def schedule(epoch):
+            optimizer.momentum = 0.5 * (epoch > 9)
+            return optimizer.lr * 0.9
+
+        def callback(epoch, history):
+            y[:] = -y
+            if epoch == 3:
+                optimizer.params = model.parameters()[4:8]
+
+        first = nn.fit(model, X, y, "mse", optimizer, 20, schedule=schedule, jit=jit)
+        second = nn.fit(model, X, y, "mse", optimizer, 9, callback=callback, jit=jit)
+        return first.lr + first.loss + second.loss + numbers(model)
+
+    assert train(True) == approx(train(False), rel=1e-10)
+
+
+def test_an_optimizer_or_a_model_with_state_of_its_own_trains_eagerly():
+    class Normalised(nn.SGD):
+        def rule(self, m, w, grad, state, lr, t):
+            return w - lr * grad / np.linalg.norm(grad), state
+
+    class Centred(nn.Module):
+        def __init__(self):
+            self.inner, self.mean = net(), 0.0
+
+        def __call__(self, x):
+            self.mean = 0.99 * self.mean + 0.01 * x[0]
+            return self.inner(x - self.mean)
+
+    plain = net()
+    for model, optimizer in ((plain, Normalised(plain.parameters(), 0.01)), (Centred(), None)):
+        with pytest.warns(UserWarning, match="own"):
+            history = nn.fit(model, X, Y, optimizer=optimizer, epochs=300)
+        assert not history.compiled and history.loss[-1] < history.loss[0] / 3

@@ -63,7 +63,7 @@ def chain_rule(tape: Tape, slopes_of: Slopes, wanted: Iterable[int]) -> list[Any
         if op is None or arriving is None or inputs.count(None) == len(inputs):
             continue
         for j, slope in zip(inputs, slopes_of(i), strict=True):
-            if j is None or (op.flat and isinstance(slope, float) and slope == 0):
+            if j is None or (op.flat and type(slope) is float and slope == 0):
                 continue
             if i in origins or _is_nan(slope) or _is_nan(flow := _product(arriving, slope)):
                 origins[j] = origins.get(i) or (i, _meeting(arriving, slope))
@@ -96,14 +96,14 @@ def nan_error(tape: Tape, i: int, reason: str) -> ValueError:
 
 def _product(a: Any, b: Any) -> Any:
     """a × b, with no node spent on a factor of 1."""
-    if isinstance(a, float) and a == 1.0:
+    if type(a) is float and a == 1.0:
         return b
-    return a if isinstance(b, float) and b == 1.0 else a * b
+    return a if type(b) is float and b == 1.0 else a * b
 
 
 def _is_nan(x: Any) -> bool:
     number = x._data if isinstance(x, Value) else x
-    return isinstance(number, float) and number != number
+    return type(number) is float and number != number
 
 
 def _node_slopes(tape: Tape, i: int) -> Sequence[Any]:

@@ -7,11 +7,12 @@ from typing import Any
 
 
 def is_number(x: Any) -> bool:
-    if isinstance(x, (float, int, Real)):
+    kind = type(x)  # not isinstance, which the compiler's stand-ins answer as floats do
+    if issubclass(kind, (float, int, Real)):
         return True
     if hasattr(x, "dtype"):  # NumPy's bool, and its arrays of no dimensions
         return getattr(x, "shape", None) == () and getattr(x.dtype, "kind", "O") in "biuf"
-    return isinstance(x, Number) and not isinstance(x, complex)  # Decimal
+    return issubclass(kind, Number) and not issubclass(kind, complex)  # Decimal
 
 
 def as_float(x: Any, place: str) -> float:

@@ -12,6 +12,7 @@ import weakref
 from typing import TYPE_CHECKING, Any
 
 from nodegrad.engine.closures import CLOSURE
+from nodegrad.engine.modes import escape
 
 if TYPE_CHECKING:
     from nodegrad.engine.value import Value
@@ -59,6 +60,7 @@ def reduce(node: Value) -> Any:
             f"cannot copy the {node._op!r} node: its _backward closure would still write to the "
             "original nodes. Make the op with nodegrad.define_op, or copy v.detach()"
         )
+    escape("copies a node")
     progress = _progress_for(node)
     fields = tuple(getattr(node, name, None) for name in _FIELDS)
     return _blank, (type(node),), (progress, progress.list_below(node), fields, vars(node))

@@ -177,6 +177,10 @@ class Value:
             mode.watcher.made(leaf, copy_of=self)
         return leaf
 
+    def conjugate(self) -> Self:
+        """A real number is its own. `np.std` and `np.var` ask for it."""
+        return self
+
     def _operands(self) -> tuple[Sequence[Value | None], Sequence[float]]:
         """The input nodes in order, with None for a constant, and the numbers they had."""
         if self._rule is None:

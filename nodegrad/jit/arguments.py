@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from nodegrad.engine import Value
-
 
 class Arguments:
     """`form` is what a recording is good for, `numbers` what it reads at each call.
 
-    Floats, arrays and nodes are numbers. With `baked`, only nodes are: that serves a function
-    which branches on its arguments or indexes with them, at the price of a recording for each.
+    Floats and arrays of them are numbers. With `baked` nothing is: that serves a function which
+    branches on its arguments, at the price of a recording for each value.
     """
 
     def __init__(self, given: Any, baked: bool) -> None:
@@ -30,9 +28,6 @@ class Arguments:
             return type(x), *map(self._form, x)
         if type(x) is dict:
             return dict, *((key, self._form(item)) for key, item in x.items())
-        if isinstance(x, Value):
-            self.pieces.append([x._data])
-            return type(x)
         if self._varies(x):
             self.pieces.append(np.ravel(x))
             return type(x), np.shape(x)
@@ -45,11 +40,12 @@ class Arguments:
         return id(x)
 
     def _varies(self, x: Any) -> bool:
-        """Not float32 and the like: NumPy computes with those in their own width, and we do not."""
+        """Not ints or float32: NumPy computes with those in their own way, and we do not."""
         if self.baked:
             return False
         if type(x) is np.ndarray:
-            return x.dtype == np.int64 or (x.dtype == np.float64 and not np.isnan(x).any())
+            in_order = x.ndim < 2 or x.flags.c_contiguous
+            return x.dtype == np.float64 and in_order and not np.isnan(x).any()
         return isinstance(x, float) and x == x
 
     def rebuilt(self, stand_ins: Iterator[Any]) -> Any:
@@ -60,10 +56,6 @@ class Arguments:
                 return type(x)(map(rebuild, x))
             if type(x) is dict:
                 return {key: rebuild(item) for key, item in x.items()}
-            if isinstance(x, Value):
-                leaf = object.__new__(type(x))
-                Value.__init__(leaf, next(stand_ins))
-                return leaf
             if not self._varies(x):
                 return x
             if isinstance(x, float):

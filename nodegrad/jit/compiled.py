@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nodegrad.engine import Value
-from nodegrad.engine.modes import with_grad
-from nodegrad.engine.value import numbers_of
 from nodegrad.jit import CannotCompile
 from nodegrad.jit.arguments import Arguments
 from nodegrad.jit.function import Array, NativeFunction
 from nodegrad.jit.lower import Lowered
-from nodegrad.jit.record import MOST_NODES, Recording, StandIn
+from nodegrad.jit.record import MOST_NODES, StandIn
 from nodegrad.jit.surroundings import Surroundings
+from nodegrad.jit.trial import record_faithfully
 
 Shape = tuple[int, ...]
 
@@ -84,14 +83,15 @@ class Compiled:
             shapes.append(results.shape)
             return list(results.flat)
 
-        # An eager run comes first. It raises the function's own errors, and sets up its caches.
-        with Surroundings(self.f, arguments.objects).keeping_random_state(), with_grad():
-            eager = numbers_of(run([Value(number) for number in point.flat], arguments.given))
         leaves = [Value(number) for number in point.flat]
         given = [Value(number) for number in arguments.numbers]
-        recording = Recording()
-        recording.run(lambda: run(leaves, arguments.rebuilt(map(StandIn, given))))
-        recording.check_against(eager)
+        recording, surroundings = record_faithfully(
+            (self.f, *arguments.objects),
+            lambda: run([Value(number) for number in point.flat], arguments.given),
+            lambda: run(leaves, arguments.rebuilt(map(StandIn, given))),
+            leaves + given,
+            may_count_calls=True,
+        )
 
         lowered = Lowered(recording, leaves, leaves)
         values = [lowered.symbol(out) for out in recording.outputs]
@@ -99,5 +99,4 @@ class Compiled:
         lowered.risky += [lowered.symbol(leaf) for leaf in leaves]
         results = values * self.with_values + lowered.jacobian(leaves)
         function = NativeFunction(lowered, results, given, batch)
-        surroundings = Surroundings(self.f, arguments.objects)
         return _Version(function, shapes[-1], surroundings, arguments.objects)

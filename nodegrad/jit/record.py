@@ -68,7 +68,7 @@ class Recording(Watcher):
 
     def check_against(self, eager: Sequence[float]) -> None:
         """The recorded run must give what an eager run at the same point gave."""
-        sizes = (abs(node._data) for node in self.nodes)
+        sizes = (abs(node._data) for node in self.nodes if node._rule)
         slack = 1e-12 * max((size for size in sizes if size < float("inf")), default=0.0)
         found = numbers_of(self.outputs)
         if len(found) != len(eager) or any(
@@ -91,8 +91,10 @@ class Recording(Watcher):
     def compare(self, test: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
         if not isinstance(b, (Value, StandIn)) and not is_number(b):
             return NotImplemented
+        if isinstance(b, Value) and test in (operator.eq, operator.ne):
+            return NotImplemented  # a node is equal only to itself
         result = apply(_COMPARISONS[test], (a, b))
-        return Condition(result.node if isinstance(result, StandIn) else result)
+        return Condition(result.node if isinstance(result, StandIn) else result, bool)
 
     def start(self, leaf: Value, data: Any) -> Any:
         if not isinstance(data, StandIn):
@@ -149,11 +151,14 @@ def _compare(test: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 class StandIn:
     """Takes the place of a plain number that will differ from call to call, such as a feature."""
 
-    __slots__ = ("node",)
+    __slots__ = ("kind", "node")
     __array_priority__ = -1.0
 
-    def __init__(self, node: Value) -> None:
-        self.node = node
+    def __init__(self, node: Value, kind: type = float) -> None:
+        self.node, self.kind = node, kind
+
+    # So that the user's `isinstance(x, float)` takes the branch that it takes eagerly.
+    __class__ = property(operator.attrgetter("kind"))
 
     __add__, __radd__ = _arithmetic(ops.ADD), _arithmetic(ops.ADD, reflected=True)
     __sub__, __rsub__ = _arithmetic(ops.SUB), _arithmetic(ops.SUB, reflected=True)
@@ -163,6 +168,7 @@ class StandIn:
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_compare, _TESTS)
     __bool__ = _refuse("branches on a value")
     __float__ = __int__ = __round__ = __floor__ = __ceil__ = _refuse("needs a datum's number")
+    __str__ = __format__ = _refuse("turns a datum into text")
     __index__ = __hash__ = _refuse("looks something up by a datum")
 
     def __neg__(self) -> Any:
@@ -170,6 +176,8 @@ class StandIn:
 
     def __pos__(self) -> Any:
         return self
+
+    conjugate = __pos__
 
     def __abs__(self) -> Any:
         return apply(ops.ABS, (self,))
@@ -190,6 +198,11 @@ class Condition(StandIn):
         return self * other > 0
 
     def __or__(self, other: Any) -> Any:
-        return self + other > 0
+        return StandIn.__add__(self, other) > 0
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, Condition):  # Python's bools add up to 2, and NumPy's to True
+            _refuse("adds two comparisons")()
+        return StandIn.__add__(self, other)
 
     __rand__, __ror__ = __and__, __or__

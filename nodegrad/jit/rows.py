@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from nodegrad.engine import Value
 from nodegrad.engine.numbers import as_list
-from nodegrad.engine.value import numbers_of
 from nodegrad.jit import CannotCompile
 from nodegrad.jit.function import Array, NativeFunction
 from nodegrad.jit.lower import Lowered
 from nodegrad.jit.record import Recording, StandIn
 from nodegrad.jit.surroundings import Surroundings
+from nodegrad.jit.trial import record_faithfully
 
 
 def record_row(
@@ -25,15 +25,17 @@ def record_row(
     """A recording at the first row, its input leaves, and what it relies on staying the same."""
     rows = [table[0].tolist() for table in tables]
     leaves = [Value(number) for row in rows for number in row]
-    stand_ins = map(StandIn, leaves)
-    recording = Recording()
-    with Surroundings(function).keeping_random_state():
-        eager = numbers_of(as_list(function(*(row.copy() for row in rows))))
-    surroundings = Surroundings(function)
-    recording.run(lambda: as_list(function(*(list(islice(stand_ins, len(row))) for row in rows))))
-    recording.check_against(eager)
-    if not surroundings.unchanged():
-        raise CannotCompile("the model or the loss changes its own state each time it is called")
+    if any(table.dtype.kind in "iu" and abs(table).max() > 2**53 for table in tables):
+        raise CannotCompile("the data holds whole numbers too large for a float")
+    kinds = [type(number) for row in rows for number in row]
+    stand_ins = map(StandIn, leaves, kinds)
+    recording, surroundings = record_faithfully(
+        function,
+        lambda: as_list(function(*(row.copy() for row in rows))),
+        lambda: as_list(function(*(list(islice(stand_ins, len(row))) for row in rows))),
+        leaves,
+        may_count_calls=False,
+    )
     return recording, leaves, surroundings
 
 

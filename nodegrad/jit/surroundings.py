@@ -6,58 +6,67 @@ arrays and containers in closures, globals, defaults and attributes, and which n
 
 from __future__ import annotations
 
-import functools
-import pickle
-import random
+import dis
+import gc
 import sys
 import types
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from nodegrad.engine import Value
 from nodegrad.jit import CannotCompile
+from nodegrad.jit.randomness import is_generator
 from nodegrad.jit.record import is_library
 
 _MOST_OBJECTS = 20_000
-_INERT = (Value, int, float, complex, str, bytes, type(None), np.generic)
+_INERT = (int, float, complex, str, bytes, type(None), np.generic, types.CodeType)
+_CONTAINERS = (list, set, deque, dict, bytearray)
+# These lead everywhere, and to nothing that a formula reads.
+_MACHINERY = {"logging", "threading", "_io", "asyncio", "concurrent", "multiprocessing", "tqdm"}
+_RUNNING = (types.FrameType, types.GeneratorType, types.TracebackType)
+_OWN_ATTRIBUTES = {"label", "_neuron", "_symbol", "_closure"}
 _UNSET = object()
 
 
 class Surroundings:
-    """A snapshot of all that some objects can reach."""
+    """A snapshot of all that some objects can reach.
+
+    nodes, generators: the nodes and the random generators among it
+    is_fixed:          it holds only numbers and functions, and those assign to nothing outside
+    """
 
     def __init__(self, *roots: Any) -> None:
-        self.readings: list[tuple[Callable[[], Any], Any]] = []
-        self.generators: list[Any] = [random.random.__self__]  # type: ignore[attr-defined]
-        if "numpy.random" in sys.modules:
-            self.generators.append(np.random.random.__self__)  # type: ignore[attr-defined]
-        self.names: set[str] = set()  # that the code mentions, and so may look up in a module
+        self.nodes: set[Value] = set()
+        self.generators: list[Any] = []
+        self.is_fixed = True
+        self._readings: list[tuple[Callable[[], Any], Any]] = []
+        self._undo: list[Callable[[], Any]] = []
+        self._names: set[str] = set()  # that the code mentions, and so may look up in a module
+        self._modules: dict[types.ModuleType, set[str]] = {}
         seen: dict[int, Any] = {}
-        modules = []
-        pending = list(roots)
-        while pending:
+        patches = (x for x in vars(Value).values() if isinstance(x, types.FunctionType))
+        pending: list[Any] = [*roots, *(x for x in patches if not is_library(x.__globals__))]
+        while pending or (pending := list(self._look_into_modules())):
             thing = pending.pop()
-            if not isinstance(thing, _INERT) and id(thing) not in seen:
+            if issubclass(type(thing), Value):
+                pending += self._look_into_node(thing)
+            elif not issubclass(type(thing), _INERT) and id(thing) not in seen:
                 seen[id(thing)] = thing
+                pending += self._look_into(thing)
                 if len(seen) > _MOST_OBJECTS:
                     raise CannotCompile(
                         f"the function can reach over {_MOST_OBJECTS:,} objects, too many to watch "
                         "for changes: keep its data in NumPy arrays"
                     )
-                if isinstance(thing, types.ModuleType):
-                    modules.append(thing)
-                else:
-                    pending += self._look_into(thing)
-            if not pending:
-                pending = [x for module in modules for x in self._look_into_module(module, seen)]
 
     def unchanged(self) -> bool:
         try:
-            for read, before in self.readings:
+            for read, before in self._readings:
                 now = read()
                 if now is not before and now != before:
                     return False
@@ -65,110 +74,110 @@ class Surroundings:
             return False
         return True
 
-    @contextmanager
-    def keeping_random_state(self) -> Iterator[None]:
-        """Refuse a function that draws random numbers, and take its draws back."""
-        before = [_state_of(rng) for rng in self.generators]
-        yield
-        if [_state_of(rng) for rng in self.generators] != before:
-            for rng, state in zip(self.generators, before, strict=True):
-                _restore(rng, state)
-            raise CannotCompile(
-                "the function draws random numbers, which a recording would freeze: draw them "
-                "outside it and pass them in"
-            )
+    def restore(self) -> None:
+        """Put back the names and containers, which is all that a recording can leak into."""
+        for undo in self._undo:
+            undo()
 
-    def _watch(self, read: Callable[[], Any]) -> Any:
-        self.readings.append((read, read()))
-        return self.readings[-1][1]
+    def _watch(self, read: Callable[[], Any], write: Callable[[Any], Any] | None = None) -> Any:
+        now = read()
+        self._readings.append((read, now))
+        if write and now is not _UNSET:
+            self._undo.append(partial(write, now))
+        return now
 
-    def _watch_contents(self, container: Any) -> None:
+    def _watch_name(self, namespace: dict[str, Any], name: str) -> Any:
+        return self._watch(partial(namespace.get, name), partial(namespace.__setitem__, name))
+
+    def _watch_attribute(self, owner: Any, name: str) -> Any:
+        return self._watch(partial(getattr, owner, name, _UNSET), partial(setattr, owner, name))
+
+    def _watch_contents(self, container: Any) -> Any:
         """Comparing with a copy is quick: elements that are the same object count as equal."""
-        self.readings.append((lambda: container, container.copy()))
+        copy = next(kind for kind in _CONTAINERS if isinstance(container, kind))(container)
+        self._readings.append((lambda: container, copy))
+        refill = getattr(container, "update", None) or container.extend
+        self._undo += [container.clear, partial(refill, copy)]
+        return list(copy.values() if isinstance(copy, dict) else copy)
+
+    def _look_into_node(self, node: Value) -> Iterator[Any]:
+        if node not in self.nodes:
+            self.nodes.add(node)
+            self.is_fixed = False
+            if type(node) is not Value or not vars(node).keys() <= _OWN_ATTRIBUTES:
+                yield from (type(node), vars(node))
 
     def _look_into(self, thing: Any) -> Iterator[Any]:
         """Watch one object, and give the objects that it leads to."""
-        if isinstance(thing, (list, set, deque, dict, bytearray)):
-            self._watch_contents(thing)
-        if isinstance(thing, (list, set, deque, tuple, frozenset, dict)):
-            yield from thing.values() if isinstance(thing, dict) else thing
+        if isinstance(thing, types.ModuleType):
+            self._modules.setdefault(thing, set())
         elif isinstance(thing, types.FunctionType):
             yield from self._look_into_function(thing)
-        elif isinstance(thing, types.MethodType):
-            yield from (thing.__self__, thing.__func__)
-        elif isinstance(thing, types.BuiltinMethodType):
+        elif isinstance(thing, types.BuiltinFunctionType):
             yield thing.__self__
-        elif isinstance(thing, functools.partial):
-            yield from (thing.func, thing.args, thing.keywords)
-        elif isinstance(thing, (property, staticmethod, classmethod)):
-            yield thing.fget if isinstance(thing, property) else thing.__func__
+        elif type(thing) is tuple:
+            yield from thing
         elif isinstance(thing, type):
             if not is_library({"__name__": thing.__module__}):
+                self.is_fixed = False
                 yield from self._watch(lambda: tuple(vars(thing).values()))
                 yield from thing.__bases__
-        elif isinstance(thing, random.Random) or type(thing).__name__ in (
-            "Generator",
-            "RandomState",
-        ):
-            if not isinstance(thing, random.SystemRandom):
-                self.generators.append(thing)
-        elif hasattr(type(thing), "__array__") or type(thing).__module__ == "array":
-            self._watch(lambda: (np.shape(thing), np.asarray(thing).tobytes()))
+        else:
+            self.is_fixed = False
+            yield from self._look_into_object(thing)
+
+    def _look_into_object(self, thing: Any) -> Iterator[Any]:
+        kind = type(thing)
+        if is_generator(thing):
+            self.generators.append(thing)
+        elif hasattr(kind, "__array__") or kind.__module__ == "array":
+            self._watch(partial(_contents_of_array, thing))
             if np.asarray(thing).dtype == object:
-                yield np.asarray(thing).ravel().tolist()
-        elif _may_hold_settings(thing):
-            yield from (type(thing), getattr(thing, "__dict__", None))
-            for kind in type(thing).__mro__:
-                for name, slot in vars(kind).items():
-                    if isinstance(slot, types.MemberDescriptorType) and name != "__dict__":
-                        yield self._watch(functools.partial(getattr, thing, name, _UNSET))
+                yield tuple(np.asarray(thing).flat)
+        elif kind in _CONTAINERS:
+            yield from self._watch_contents(thing)
+        elif kind.__module__.partition(".")[0] not in _MACHINERY and kind not in _RUNNING:
+            if isinstance(thing, _CONTAINERS):
+                yield from self._watch_contents(thing)
+            slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
+            yield from [self._watch_attribute(thing, name) for name in slots if name[:2] != "__"]
+            # What a type written in C holds, such as the function in a cache, only gc can tell.
+            yield from (kind, getattr(thing, "__dict__", None), *gc.get_referents(thing))
 
     def _look_into_function(self, function: types.FunctionType) -> Iterator[Any]:
         for cell in function.__closure__ or ():
             if cell != types.CellType():  # not empty
-                yield self._watch(functools.partial(getattr, cell, "cell_contents"))
+                yield self._watch_attribute(cell, "cell_contents")
         if is_library(function.__globals__):
             return
-        yield from (function.__defaults__, function.__kwdefaults__, vars(function))
-        names = set(_names_in(function.__code__))
-        self.names |= names
+        yield self._watch(partial(attrgetter("__code__", "__defaults__"), function))
+        yield from (function.__kwdefaults__, vars(function) or None)
+        names = set(self._names_in(function.__code__))
+        self._names |= names
+        yield from (sys.modules[name] for name in names & sys.modules.keys())  # imported inside it
         for name in sorted(names & function.__globals__.keys()):
-            yield self._watch(functools.partial(function.__globals__.get, name))
+            yield self._watch_name(function.__globals__, name)
 
-    def _look_into_module(self, module: Any, seen: dict[Any, Any]) -> Iterator[Any]:
-        if not is_library(vars(module)):
-            for name in sorted(self.names & vars(module).keys()):
-                if (module, name) not in seen:
-                    seen[module, name] = None
-                    yield self._watch(functools.partial(vars(module).get, name))
+    def _names_in(self, code: types.CodeType) -> Iterator[str]:
+        if any(dis.opname[op] in ("STORE_GLOBAL", "STORE_DEREF") for op in code.co_code[::2]):
+            self.is_fixed = False
+        yield from code.co_names
+        for constant in code.co_consts:
+            if isinstance(constant, types.CodeType):
+                yield from self._names_in(constant)
+            elif isinstance(constant, str):  # as in getattr(settings, "rate")
+                yield constant
 
-
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
-
-
-def _may_hold_settings(thing: Any) -> bool:
-    """Not the machinery of logging, threads and the like, which leads everywhere."""
-    package = type(thing).__module__.partition(".")[0]
-    return package in ("types", "argparse") or package not in sys.stdlib_module_names
+    def _look_into_modules(self) -> Iterator[Any]:
+        for module, watched in self._modules.items():
+            if not is_library(vars(module)):
+                self.is_fixed = False
+                for name in sorted((self._names & vars(module).keys()) - watched):
+                    watched.add(name)
+                    yield self._watch_name(vars(module), name)
 
 
-def _state_of(rng: Any) -> Any:
-    """The state of one of Python's or NumPy's random generators, in a form that compares."""
-    if isinstance(rng, random.Random):
-        return rng.getstate()
-    return pickle.dumps(
-        rng.bit_generator.state if hasattr(rng, "bit_generator") else rng.get_state()
-    )
-
-
-def _restore(rng: Any, state: Any) -> None:
-    if isinstance(rng, random.Random):
-        rng.setstate(state)
-    elif hasattr(rng, "bit_generator"):
-        rng.bit_generator.state = pickle.loads(state)
-    else:
-        rng.set_state(pickle.loads(state))
+def _contents_of_array(array: Any) -> Any:
+    numbers = np.asarray(array)
+    mask = np.asarray(array.mask).tobytes() if hasattr(type(array), "filled") else None
+    return numbers.shape, numbers.tobytes(), mask, list(getattr(array, "columns", ()))

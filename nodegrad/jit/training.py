@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nodegrad.engine import Value
-from nodegrad.jit import CannotCompile, machine
+from nodegrad.jit import machine
 from nodegrad.jit.code import INT, POINTER, REAL, Function, Register
 from nodegrad.jit.kernels import Kernels
 from nodegrad.jit.lower import Lowered
@@ -29,7 +29,7 @@ _WEIGHTS, _GRADS, _SHRINK, _STATE = range(4)
 class Outcome(NamedTuple):
     stop: int  # the number of the first step not taken
     stuck: bool  # that step met a number that is not finite
-    weights_before_last_step: Callable[[], list[float]]
+    weights_before_last_step: Callable[[], dict[Value, float]]
 
 
 class NativeDescent:
@@ -86,8 +86,9 @@ class NativeDescent:
         self.outside_places = [self.place[lowered.symbol(node).number] for node in self.outside]
 
     def _settings(self) -> dict[str, Any]:
-        changing = ("lr", "state", "steps", "params")
-        return {key: x for key, x in vars(self.optimizer).items() if key not in changing}
+        changing = ("lr", "state", "steps")
+        settings = vars(self.optimizer).items()
+        return {key: copy.copy(x) for key, x in settings if key not in changing}
 
     def is_stale(self) -> bool:
         """Whether something that the code has baked in was changed, as a callback may do."""
@@ -126,7 +127,9 @@ class NativeDescent:
             p._data = weight
         frozen = math.fsum(w._data * w._data for w in self.frozen_weights)
         costs[first:stop] += self.shrink / 2 * frozen
-        return Outcome(stop, stop < last, functools.partial(weights_at, stop - 1))
+        return Outcome(
+            stop, stop < last, lambda: dict(zip(self.parameters, weights_at(stop - 1), strict=True))
+        )
 
     def _write_main(self) -> tuple[Function, Register]:
         code = Function(self.kernels.module, *[POINTER] * 7, *[INT] * 6)
@@ -191,10 +194,7 @@ class NativeDescent:
             pull = rows[_SHRINK].load(k, width) * w if self.shrink else None
             grad = grad if pull is None else grad + pull
             state = [row.load(k, width) for row in rows[_STATE:]]
-            try:
-                new, new_state = self.optimizer.update(code, w, grad, state, lr, t)
-            except (TypeError, AttributeError) as error:
-                raise CannotCompile(f"the optimizer's rule cannot be compiled: {error}") from error
+            new, new_state = self.optimizer.update(code, w, grad, state, lr, t)
             grads.store(k, zeros)
             rows[_WEIGHTS].store(k, new)
             for row, old, x in zip(rows[_STATE:], state, new_state, strict=True):

@@ -50,7 +50,7 @@ def as_samples(X: Any, y: Any, prefix: str = "") -> tuple[Table, Table]:
     inputs, targets = as_table(X, f"{prefix}X"), as_table(y, f"{prefix}y")
     if len(inputs) != len(targets):
         raise ValueError(f"{prefix}X has {len(inputs)} rows, but {prefix}y has {len(targets)}")
-    return inputs, targets
+    return inputs.copy(), targets.copy()  # eager and native code must see the same, all through
 
 
 def row_form(data: Any) -> Callable[[list[Any]], Any]:

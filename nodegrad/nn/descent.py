@@ -35,15 +35,17 @@ class Descent:
         self.batches = math.ceil(len(tables[0]) / batch_size)
         self.steps = 0
         self.first = self._read()
-        self.last_good: Callable[[], list[float]] = self.first.copy  # with a finite cost
+        self.last_good: Callable[[], dict[Value, float]] = self.first.copy  # with a finite cost
         self.native: NativeDescent | None = None
 
     def compile(self) -> None:
         from nodegrad.jit import CannotCompile
         from nodegrad.jit.training import NativeDescent
 
-        if type(self.optimizer).step is not Optimizer.step:
-            raise CannotCompile("the optimizer has a step() of its own; define rule() instead")
+        # A rule is compiled for a few weights at a time, which only ours are known to allow.
+        is_ours = type(self.optimizer).__module__ == Optimizer.__module__
+        if not is_ours or any(map(callable, vars(self.optimizer).values())):
+            raise CannotCompile("the optimizer has code of your own in it")
         self.native = NativeDescent(
             self.sample_loss,
             self.tables,
@@ -126,9 +128,9 @@ class Descent:
             "keeps the last weights that had a finite cost."
         ) from None
 
-    def _read(self) -> list[float]:
-        return [p._data for p in self.optimizer.params]
+    def _read(self) -> dict[Value, float]:
+        return {p: p._data for p in self.optimizer.params}
 
-    def _write(self, numbers: Sequence[float]) -> None:
-        for p, number in zip(self.optimizer.params, numbers, strict=True):
+    def _write(self, weights: dict[Value, float]) -> None:
+        for p, number in weights.items():
             p._data = number

@@ -10,7 +10,7 @@ import numpy as np
 
 from nodegrad.engine import Value
 from nodegrad.engine.backward import nodes
-from nodegrad.engine.modes import with_grad
+from nodegrad.engine.modes import escape, with_grad
 from nodegrad.engine.numbers import as_list
 from nodegrad.engine.value import numbers_of
 from nodegrad.jit import CannotCompile
@@ -73,6 +73,7 @@ def on_rows(model: Module, X: Any) -> Callable[[list[Any]], Any]:
 
 
 def predict(model: Module, X: Any, jit: bool | None) -> Table:
+    escape("calls predict, which gives plain numbers")
     takes_several = isinstance(model, (MLP, Layer, Neuron)) and len(layers_of(model)[0][0].w) > 1
     table = as_table(X, "X")
     one_sample = takes_several and np.ndim(X) == 1

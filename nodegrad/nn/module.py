@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from nodegrad.engine import Value
@@ -89,11 +91,12 @@ def parts(model: Module, deep: bool = False) -> Iterator[tuple[tuple[Any, ...], 
 
 def contents(holder: Any) -> list[tuple[Any, Any]]:
     """What a module or a container holds, by name or position."""
-    if isinstance(holder, Module):
-        return list(vars(holder).items())
+    if isinstance(holder, (Module, SimpleNamespace)):
+        slots = (name for kind in type(holder).__mro__ for name in vars(kind).get("__slots__", ()))
+        return [*vars(holder).items(), *((name, getattr(holder, name, None)) for name in slots)]
     if isinstance(holder, Mapping):
         return list(holder.items())
-    if isinstance(holder, (list, tuple)):
+    if isinstance(holder, (list, tuple, deque)):
         return list(enumerate(holder))
     if getattr(holder, "dtype", None) == "O" and holder.ndim:
         return list(enumerate(holder.tolist()))

@@ -11,6 +11,7 @@ from safetensors.numpy import save as to_bytes
 
 from nodegrad.nn.layers import MLP, Layer, Neuron, layers_of
 from nodegrad.nn.module import Module
+from nodegrad.nn.state import named_parameters
 from nodegrad.support.files import PathLike, write_whole
 
 FORMAT_VERSION = 1
@@ -95,9 +96,9 @@ def _architecture(model: Module) -> dict[str, Any]:
     activations = [
         {n.activation or "relu" if n.nonlin else None for n in layer} for layer in layers
     ]
-    if all(type(holder) in (Layer, Neuron) for holder in holders) and all(
-        len(kinds) == 1 and not any(map(callable, kinds)) for kinds in activations
-    ):
+    sizes = sum(array.size for array in named_parameters(model).values())
+    plain = sizes == len(model.parameters()) and all(type(h) in (Layer, Neuron) for h in holders)
+    if plain and all(len(kinds) == 1 and not any(map(callable, kinds)) for kinds in activations):
         description["layers"] = [
             {"inputs": len(layer[0].w), "outputs": len(layer), "activation": kinds.pop()}
             for layer, kinds in zip(layers, activations, strict=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,25 +17,28 @@ from nodegrad.nn.module import Module, parts
 
 def named_parameters(model: Module) -> dict[str, NDArray[Any]]:
     """Arrays of nodes. Lists of nodes, and lists of those, become one array."""
-    named: dict[str, Any] = {}
+    named: list[tuple[str, Any]] = []
     loose: dict[tuple[Any, ...], dict[tuple[int, ...], Value]] = defaultdict(dict)
     taken: set[Value] = set()
     for path, part in parts(model, deep=True):
         if isinstance(part, (Layer, Neuron)):
             neurons = part.neurons if isinstance(part, Layer) else [part]
             if neurons[0].b not in taken:
-                named[_key(*path, "weight")] = np.array([neuron.w for neuron in neurons])
-                named[_key(*path, "bias")] = np.array([neuron.b for neuron in neurons])
+                named.append((_key(*path, "weight"), np.array([neuron.w for neuron in neurons])))
+                named.append((_key(*path, "bias"), np.array([neuron.b for neuron in neurons])))
                 taken.update(p for neuron in neurons for p in (*neuron.w, neuron.b))
         elif isinstance(part, Value) and part not in taken:
             stem = max(k for k, step in enumerate(path) if not isinstance(step, int)) + 1
             loose[path[:stem]][path[stem:]] = part
             taken.add(part)
     for stem_path, members in loose.items():
-        named |= _gather(stem_path, members)
+        named += _gather(stem_path, dict(sorted(members.items()))).items()
     if unnamed := [p for p in model.parameters() if p not in taken]:
-        named["other_parameters"] = np.array(unnamed)
-    return named
+        named.append(("other_parameters", np.array(unnamed)))
+    for key, count in Counter(key for key, _ in named).items():
+        if count > 1:
+            raise ValueError(f"two of the model's parameters go by the name {key!r}: rename one")
+    return dict(named)
 
 
 def _gather(stem: tuple[Any, ...], members: dict[tuple[int, ...], Value]) -> dict[str, Any]:
@@ -52,7 +55,7 @@ def _key(*path: Any) -> str:
 
 def state_dict(model: Module) -> dict[str, NDArray[np.float64]]:
     return {
-        key: np.reshape([p._data for p in nodes.flat], nodes.shape)
+        key: np.reshape([p.data for p in nodes.flat], nodes.shape)
         for key, nodes in named_parameters(model).items()
     }
 
@@ -78,8 +81,8 @@ def load_state_dict(model: Module, state: Mapping[str, Any]) -> None:
 
 
 def weights(model: Module) -> list[Value]:
-    """The parameters that `l2` shrinks: all but those named like b, b1, bias or out_bias."""
-    is_bias = re.compile(r"(^|\.)(b|(\w+_)?bias(es)?)_?\d*(\.\d+)*$").search
+    """The parameters that `l2` shrinks: all but those named like b1, b_out or hidden_bias."""
+    is_bias = re.compile(r"(^|[._])(b|bias|biases)\d*(_\w*)?(\.\d+)*$").search
     named = named_parameters(model)
     biases = {p for key, nodes in named.items() if is_bias(key) for p in nodes.flat}
     return [p for p in dict.fromkeys(model.parameters()) if p not in biases]

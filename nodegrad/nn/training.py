@@ -119,29 +119,37 @@ class _Run:
 
     def train(self, epochs: int, pays_off: float, bar: Progress) -> None:
         """`pays_off` is the number of eager epochs that would take as long as compiling."""
-        history, burst = self.history, 1
         # A callback may stop at any time, so with one, compiling waits until it is no great loss.
         wait = int(pays_off) if self.callback and not self.jit else 0
         wanted = epochs - wait > pays_off if self.jit is None else self.jit
-        compile_at = wait if wanted else None
+        history, burst = self.history, 1
+        undisturbed = bool(wanted) and self._is_undisturbed()
         while (done := len(history.loss)) < epochs:
-            native = self.descent.native
-            if done == compile_at or (native and self.callback and native.is_stale()):
+            rates, native = self._rates(done, min(burst, epochs - done)), self.descent.native
+            if (wanted and done == wait) or (native and not undisturbed and native.is_stale()):
                 self._compile()
             started = time.monotonic()
-            self._run_epochs(done, min(burst, epochs - done))
-            if self.validation:
-                history.val_loss.append(float(self.validation().mean()))
-            bar.advance(len(history.loss) - done, f"loss {history.loss[-1]:.4g}")
+            self._run_epochs(rates)
+            bar.advance(len(rates), f"loss {history.loss[-1]:.4g}")
             if self.callback and self._wants_to_stop(done):
                 break
-            # With nobody to call in between, run as many epochs at once as keep the bar alive.
-            alone = self.descent.native and not (self.callback or self.validation)
-            if alone and time.monotonic() - started < 0.02 and burst * self.rows.size < 1e6:
+            # Take as many epochs at once as still keep the bar alive. No result depends on it.
+            quick = time.monotonic() - started < 0.02 and burst * self.rows.size < 1e6
+            if quick and undisturbed and self.descent.native and not self.validation:
                 burst *= 4
+
+    def _is_undisturbed(self) -> bool:
+        """Whether none of the user's code can read or change anything between epochs."""
+        from nodegrad.jit.surroundings import Surroundings
+
+        try:
+            return not self.callback and Surroundings(self.schedule).is_fixed
+        except CannotCompile:
+            return False
 
     def _wants_to_stop(self, epoch: int) -> bool:
         assert self.callback
+        self.descent.optimizer.zero_grad()  # native steps leave none, so neither do eager ones
         answer = self.callback(epoch, self.history)
         return isinstance(answer, (bool, np.bool_)) and bool(answer)
 
@@ -157,15 +165,22 @@ class _Run:
                 self.validation.native = None
             fall_back(refusal, self.jit, "training", depth=5)
 
-    def _run_epochs(self, first: int, count: int) -> None:
-        rates = [self.descent.optimizer.rate()] * count
-        if self.schedule:
-            rates = [as_float(self.schedule(first + k), "the schedule") for k in range(count)]
-            if not 0 <= min(rates) <= max(rates) < math.inf:
-                raise ValueError("the schedule must give finite learning rates, from 0 up")
-        orders = self.rng.permuted(self.rows.repeat(count, 0), axis=1) if self.rng else self.rows
+    def _rates(self, first: int, count: int) -> list[float]:
+        if not self.schedule:
+            return [self.descent.optimizer.rate()] * count
+        rates = [as_float(self.schedule(first + k), "the schedule") for k in range(count)]
+        if not 0 <= min(rates) <= max(rates) < math.inf:
+            raise ValueError("the schedule must give finite learning rates, from 0 up")
+        return rates
+
+    def _run_epochs(self, rates: list[float]) -> None:
+        orders = (
+            self.rng.permuted(self.rows.repeat(len(rates), 0), axis=1) if self.rng else self.rows
+        )
         self.history.loss += self.descent.run(orders, rates).tolist()
         self.history.lr += rates
+        if self.validation:
+            self.history.val_loss.append(float(self.validation().mean()))
 
 
 def _loss_function(loss: str | Loss) -> Loss:

@@ -1,0 +1,43 @@
+"""A recording that can be trusted: compared with an eager run, and with no trace left behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from nodegrad.engine import Value
+from nodegrad.engine.modes import with_grad
+from nodegrad.engine.value import numbers_of
+from nodegrad.jit import CannotCompile
+from nodegrad.jit.randomness import refusing_draws
+from nodegrad.jit.record import Recording
+from nodegrad.jit.surroundings import Surroundings
+
+
+def record_faithfully(
+    code: Any,
+    eagerly: Callable[[], Iterable[Any]],
+    recorded: Callable[[], Iterable[Any]],
+    leaves: Sequence[Value],
+    may_count_calls: bool,
+) -> tuple[Recording, Surroundings]:
+    """Run the user's `code` both ways. Returns the recording and what it needs to stay the same.
+
+    With `may_count_calls`, the code may change things outside itself, so long as it keeps no nodes.
+    """
+    # The eager run comes first: it raises the function's own errors, and sets up its caches.
+    with refusing_draws(Surroundings(code).generators), with_grad():
+        expected = numbers_of(eagerly())
+    before, recording = Surroundings(code), Recording()
+    try:
+        recording.run(recorded)
+        after = before if before.unchanged() else Surroundings(code)
+        keeps_nodes = not after.nodes.isdisjoint([*recording.nodes, *leaves])
+        if keeps_nodes or (after is not before and not may_count_calls):
+            raise CannotCompile("the function changes its own state each time it is called")
+        recording.check_against(expected)
+    except BaseException:
+        if not before.unchanged():
+            before.restore()
+        raise
+    return recording, after
