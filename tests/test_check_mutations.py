@@ -39,7 +39,7 @@ USER_OPS = {
     "binary": (lambda x: math.sin(2**16 * math.pi * x), lambda x: 2**16 * math.pi * math.cos(2**16 * math.pi * x), [0, 1, 0.3], []),
     "ripple": (lambda x: x + 1e-6 * math.sin(1e6 * x), lambda x: 1 + math.cos(1e6 * x), [0, 0.7], []),
     "chirp": (lambda x: math.sin(1 / x), lambda x: -math.cos(1 / x) / x**2, [1e-6, 1e-3, 1e6], []),
-    "elu": (lambda x: x if x > 0 else math.exp(x) - 1, lambda x: min(1, math.exp(min(x, 0))), [-1e-6, 1e-12, -3], []),
+    "elu": (lambda x: x if x > 0 else math.exp(x) - 1, lambda x: min(1, math.exp(min(x, 0))), [-1e-6, -9.047154682005953e-08, 1e-12, -3], []),
     "hardtanh": (lambda x: max(-1, min(1, x)), lambda x: float(abs(x) < 1), [0.3, 1 - 1e-9], [1 + 1e-9, 5]),
     "floor": (math.floor, lambda x: 0.0, [], [0.3, 5000.5, 2]),
 }  # fmt: skip

@@ -69,8 +69,9 @@ def _within(evaluate: Evaluate, scale: Array) -> Evaluate:
 
 def _read_long(evaluate: Evaluate, lanes: Array, x: Array, ladder: Ladder, smooth: bool) -> Slopes:
     found = ladder.read(_hidden_noise(evaluate, lanes, x, ladder), smooth)
-    # What is level on both sides has no kink, however close by the next one is.
-    if (level := found.kink & ladder.level).any():
+    # The flat side of a ReLU is level too, and has no kink however close by the next one is.
+    flat_side = np.minimum(abs(found.left), abs(found.right)) <= found.bound
+    if (level := found.kink & ladder.level & flat_side).any():
         found.put(level, ladder.read(0.0, smooth).take(level))
     return found
 

@@ -30,9 +30,9 @@ def _sort(node: Any, leaves: list[Value], results: list[Value]) -> None:
     seen = node._mark = object()  # a fresh mark, so an interrupted sort leaves nothing to undo
     if node._rule is None:
         return leaves.append(node)
-    path: list[Any] = [None]
+    path: list[Value] = []
     unread: dict[Value, Any] = {}  # how far we are through each wide node on the path
-    while node is not None:
+    while True:
         if node._rule.wide:
             inputs = unread.pop(node, None) or iter(node._left)
             for x in inputs:
@@ -47,12 +47,14 @@ def _sort(node: Any, leaves: list[Value], results: list[Value]) -> None:
                 x = node._right
         if x is None or x._mark is seen:
             results.append(node)
+            if not path:
+                return
             node = path.pop()
-            continue
-        x._mark = seen
-        if x._rule is None:
+        elif x._rule is None:
+            x._mark = seen
             leaves.append(x)
         else:
+            x._mark = seen
             path.append(node)
             node = x
 
@@ -97,17 +99,21 @@ def _quick_pass(root: Value, results: list[Any], leaves: list[Value]) -> bool:
     root.grad += 1.0
     try:
         for node in reversed(results):
-            op, grad, left, right = node._rule, node.grad, node._left, node._right
-            if not op.wide:
-                a, b = node._left_data, node._right_data
+            op, grad, left = node._rule, node.grad, node._left
+            if op.linear:  # its slopes are plain numbers
                 if left is not None:
-                    slope = op.left
-                    if type(slope) is not float:
-                        slope = slope(FLOATS, a) if b is None else slope(FLOATS, a, b)
-                    left.grad += grad * slope
-                if right is not None:
-                    slope = op.right
-                    right.grad += grad * (slope if type(slope) is float else slope(FLOATS, a, b))
+                    left.grad += grad * op.left
+                if node._right is not None:
+                    node._right.grad += grad * op.right
+            elif not op.wide:
+                a, b = node._left_data, node._right_data
+                if b is None:
+                    left.grad += grad * op.left(FLOATS, a)
+                    continue
+                if left is not None:
+                    left.grad += grad * op.left(FLOATS, a, b)
+                if node._right is not None:
+                    node._right.grad += grad * op.right(FLOATS, a, b)
             elif op is CLOSURE:
                 node._backward()
             else:

@@ -53,7 +53,12 @@ class Op:
         self.source = source
         # A node has room for two inputs. Those of a wide op are kept in tuples.
         self.wide = len(partials) not in (1, 2)
-        self.left, self.right = (*partials, None, None)[:2]
+        self.linear = not self.wide and not any(map(callable, partials))
+        self.left, self.right = (
+            *(p if self.linear else _formula(p) for p in partials),
+            None,
+            None,
+        )[:2]
 
     def value(self, operands: Sequence[float]) -> float:
         """The forward formula on floats. An error names the op and its operands."""
@@ -103,6 +108,10 @@ class Op:
         if TABLE.get(self.name) is self:
             return _from_table, (self.name,)
         return super().__reduce_ex__(protocol)
+
+
+def _formula(partial: Formula | float) -> Formula:
+    return partial if callable(partial) else lambda *_: partial
 
 
 def _from_table(name: str) -> Op:

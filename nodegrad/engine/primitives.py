@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -42,15 +43,6 @@ class Arithmetic:
         return functools.reduce(lambda a, b: self.where((a >= b) | (a != a), a, b), xs)
 
 
-class _Floats(Arithmetic):
-    """Python floats: outside a function's domain, `math` raises."""
-
-    def __init__(self) -> None:
-        for name in dir(math):
-            if not name.startswith("_"):
-                setattr(self, name, getattr(math, name))
-
-
 class _Arrays(Arithmetic):
     """NumPy arrays: outside a function's domain the answer is NaN, and at a pole infinite."""
 
@@ -78,5 +70,11 @@ def one_by_one(function: Callable[..., Any], *arrays: Any) -> Any:
     return np.asarray(np.frompyfunc(at, len(arrays), 1)(*arrays), dtype=float)
 
 
-FLOATS: Any = _Floats()
+# For Python floats. Outside a function's domain, `math` raises. It is a module and not an object
+# because Python looks up a module's functions faster.
+FLOATS: Any = types.ModuleType("floats")
+for _source in (math, Arithmetic()):
+    vars(FLOATS).update({name: getattr(_source, name) for name in dir(_source) if name[0] != "_"})
+FLOATS.apply = lambda op, *operands: op.forward(FLOATS, *operands)
+
 ARRAYS: Any = _Arrays()

@@ -58,7 +58,8 @@ def _binary(op: Op, reflected: bool = False) -> Callable[[Value, Any], Value]:
         out = _new(kind)
         x = self._data
         if reflected:
-            self, other, x, y = other, self, y, x
+            self, other = other, self
+            x, y = y, x
         try:
             out._data = forward(FLOATS, x, y)
         except (ArithmeticError, ValueError) as error:

@@ -54,7 +54,10 @@ class Surroundings:
         while pending or (pending := list(self._look_into_modules())):
             thing = pending.pop()
             if issubclass(type(thing), Value):
-                pending += self._look_into_node(thing)
+                self.nodes.add(thing)
+                self.is_fixed = False
+                if type(thing) is not Value or not _OWN_ATTRIBUTES.issuperset(vars(thing)):
+                    pending += [type(thing), vars(thing)]
             elif not issubclass(type(thing), _INERT) and id(thing) not in seen:
                 seen[id(thing)] = thing
                 pending += self._look_into(thing)
@@ -99,13 +102,6 @@ class Surroundings:
         refill = getattr(container, "update", None) or container.extend
         self._undo += [container.clear, partial(refill, copy)]
         return list(copy.values() if isinstance(copy, dict) else copy)
-
-    def _look_into_node(self, node: Value) -> Iterator[Any]:
-        if node not in self.nodes:
-            self.nodes.add(node)
-            self.is_fixed = False
-            if type(node) is not Value or not vars(node).keys() <= _OWN_ATTRIBUTES:
-                yield from (type(node), vars(node))
 
     def _look_into(self, thing: Any) -> Iterator[Any]:
         """Watch one object, and give the objects that it leads to."""

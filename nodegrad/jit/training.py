@@ -19,7 +19,7 @@ from nodegrad.jit.machine import address
 from nodegrad.jit.rows import record_row, side_by_side
 from nodegrad.jit.totals import Totals
 
-_ONE_CALL = 5e9  # instructions × samples, after which Python gets to see a Ctrl-C
+_ONE_CALL = 1e9  # instructions × samples, after which Python gets to see a Ctrl-C
 
 # The shared array starts with these rows, each with an entry for every cell of `Totals`. The
 # optimizer's state follows, and then the program's other shared values.
@@ -66,8 +66,8 @@ class NativeDescent:
         self.work, self.shared = machine.aligned(kernels.work_size), kernels.shared_values()
         self.rows = self.shared[: self.height * self.cells].reshape(self.height, self.cells)
         self.rows[_SHRINK, [self.home[w] for w in weights if w in self.home]] = shrink
-        size = sum(len(operands) for _, operands in lowered.program.instructions)
-        self.steps_a_call = int(_ONE_CALL / ((size + self.cells) * max(batch_size, 8))) + 1
+        size = len(lowered.program.instructions) - len(lowered.program.shared) + self.cells / 10
+        self.steps_a_call = int(_ONE_CALL / (size * max(batch_size, 8))) + 1
 
     def _lay_out(self, lowered: Lowered, totals: Totals) -> None:
         """Each parameter lives at its first cell. Any other cells it has are added to that one."""

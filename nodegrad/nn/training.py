@@ -134,7 +134,7 @@ class _Run:
             if self.callback and self._wants_to_stop(done):
                 break
             # Take as many epochs at once as still keep the bar alive. No result depends on it.
-            quick = time.monotonic() - started < 0.02 and burst * self.rows.size < 1e6
+            quick = time.monotonic() - started < 0.05 and burst * self.rows.size < 1e6
             if quick and undisturbed and self.descent.native and not self.validation:
                 burst *= 4
 
