@@ -45,7 +45,7 @@ def test_imports_point_one_way(path):
     assert set(parts_imported(path)) <= {part, "support", *MAY_USE[part]}
 
 
-NEW_OP = 'op("cbrt", lambda m, x: m.cbrt(x), lambda m, x: 1.0 / (3.0 * m.cbrt(x) * m.cbrt(x)))\n'
+NEW_OP = 'op("cbrt", lambda m, x: m.cbrt(x), lambda m, x: m.cbrt(x) ** -2 / 3)\n'
 USES = """
 import nodegrad as ng, pytest
 from nodegrad import cli, nn

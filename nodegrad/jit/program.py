@@ -152,6 +152,12 @@ class Symbol:
         _test, ("lt", "le", "gt", "ge", "eq", "ne")
     )
 
+    def __pow__(self, other: Any) -> Any:
+        return self.program.pow(self, other)
+
+    def __rpow__(self, other: Any) -> Any:
+        return self.program.pow(other, self)
+
     def __neg__(self) -> Symbol:
         return self.program.emit("neg", self)
 
