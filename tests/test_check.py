@@ -326,3 +326,7 @@ def test_a_list_of_arrays():
     arrays = [np.ones((2, 2)), np.ones(3)]
     report = ng.check_gradient(lambda p: p[0].sum() * p[1][0], lambda p: p, arrays)
     assert report.remarks[0] == "Wrong in x[1]; right in x[0]."
+
+
+def test_a_rule_with_no_source_is_placed_at_its_definition():
+    assert "test_check.py:" in ng.check_op(ng.define_op("sin", math.sin, math.sin)).remarks[0]

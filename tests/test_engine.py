@@ -255,6 +255,13 @@ def test_deep_graphs_can_be_copied_and_keep_their_sharing(clone):
     assert y2 in ng.nodes(other)
 
 
+def test_a_graph_with_a_users_op_pickles():
+    cube = ng.define_op("cube", lambda x: x**3, lambda x: 3 * x**2)
+    x, y = pickle.loads(pickle.dumps(ng.nodes(cube(V(2)))))
+    y.backward()
+    assert x.grad == 12
+
+
 def test_pickles_stay_linear_and_apart():
     _, y = chain(5_000)
     assert len(pickle.dumps(ng.nodes(y))) < 1.5 * len(pickle.dumps(y))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from nodegrad import Value, nn
+from nodegrad import Value, define_op, nn
 
 VERSION_1 = Path(__file__).with_name("model-v1.safetensors")
 
@@ -116,7 +116,7 @@ def test_a_sweep_under_joblib():
         nn.fit(model, [1.0], [1.0], optimizer=optimizer, epochs=1, jit=True)
         return model
 
-    start = nn.Neuron(1, nonlin=False, init="zeros")
+    start = nn.Neuron(1, activation=define_op("same", lambda z: z, lambda z: 1.0), init="zeros")
     models = joblib.Parallel(2)(joblib.delayed(train)(start, rate) for rate in (0.1, 0.2))
     assert [numbers(model) for model in models] == [[0.2, 0.2], [0.4, 0.4]]
 

@@ -64,7 +64,7 @@ def test_an_interrupted_check_of_a_function_puts_everything_back():
         with ctrl_c_after(delay):
             while True:
                 ng.gradcheck(f, 2.0)
-        assert (w.data, w.grad, special) == (0.5, 3.0, [])
+        assert (w.data, w.grad, special) == (0.5, 3.0, set())
     assert ng.gradcheck(f, 2.0)
 
 

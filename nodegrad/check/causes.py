@@ -85,10 +85,10 @@ def _cause(fault: Fault, steady: bool) -> str:
     return "close, but only the first digits agree" if abs(ratio - 1) < 0.03 else ""
 
 
-def where_defined(function: Callable[..., Any] | None) -> str:
-    """ " (file:line)" for a user's function."""
+def where_defined(
+    function: Callable[..., Any] | None, otherwise: tuple[str, int] | None = None
+) -> str:
+    """The file and line of a user's function, in brackets. One such as `math.cos` has none."""
     code = getattr(function, "__code__", None)
-    if code is None:
-        return ""
-    path = code.co_filename.removeprefix(os.getcwd() + os.sep)
-    return f" ({path}:{code.co_firstlineno})"
+    place = (code.co_filename, code.co_firstlineno) if code else otherwise
+    return f" ({place[0].removeprefix(os.getcwd() + os.sep)}:{place[1]})" if place else ""

@@ -20,6 +20,7 @@ from nodegrad.engine.modes import with_grad
 from nodegrad.engine.numbers import as_float, is_number
 from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.engine.tape import Tape
+from nodegrad.support.atomic import undoing
 
 # Both signs, near 0 and 1, and out in the tails, at no round number where two formulas might meet.
 _SPREAD = (0.7, -1.3, 0.23, -0.41, 2.9, -3.7, 1.1, 0.93, 0.0043, -0.017, 11.3, -14.9, 67.1, 523.7)
@@ -119,7 +120,8 @@ def _check_function(
             tape = Tape(dot([1.0] + [0.0] * len(unused), [rerunner.root, *unused]))
 
     # The function may use nodes that the user owns, such as a model's weights.
-    older = {node: node.grad for node in tape.nodes if node not in rerunner.numbers}
+    older = [node for node in tape.nodes if node not in rerunner.numbers]
+    restore = undoing(older, "grad")
     try:
         for node in older:
             node.grad = 0.0
@@ -127,8 +129,7 @@ def _check_function(
             tape.nodes[-1].backward()
         return _judge(tape, claimed, rerunner if has_closures or always_rerun else None, arguments)
     finally:
-        for node, grad in older.items():
-            node.grad = grad
+        restore()
 
 
 def _judge(

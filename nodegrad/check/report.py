@@ -20,6 +20,7 @@ Verdict = Literal["ok", "wrong", "kink", "unresolved"]
 _SEVERITY = {"wrong": 0, "unresolved": 1, "kink": 2, "ok": 3}
 _MOST_ROWS = 12
 _MOST_REMARKS = 5
+_CELL = "text-align:left;padding:2px 10px;"
 _HEADINGS = ("node", "analytic", "numeric", "error bound", "verdict", "")
 
 
@@ -146,14 +147,13 @@ class Report:
         rows = self._worst_rows()
         headline, *remarks = self._opening()
         body = "".join(
-            f"<tr>{tags('td', row.cells(), 'text-align:left;' + _html_style(row))}</tr>"
-            for row in rows
+            f"<tr>{tags('td', row.cells(), _CELL + _html_style(row))}</tr>" for row in rows
         )
         # The classes keep a notebook from reading a label's $ signs as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"{tags('p', [headline], 'font-weight:bold')}"
-            f"{tags('p', remarks)}<table><tr>{tags('th', _HEADINGS, 'text-align:left')}</tr>{body}"
+            f"{tags('p', remarks)}<table><tr>{tags('th', _HEADINGS, _CELL)}</tr>{body}"
             f"</table>{tags('div', self._closing(len(rows)), 'opacity:.7')}</div>"
         )
 

@@ -10,8 +10,9 @@ import numpy as np
 from nodegrad.check.ladder import Array, Slopes
 from nodegrad.check.measure import measure
 from nodegrad.engine import Value
-from nodegrad.engine.modes import Watcher, using
+from nodegrad.engine.modes import Watcher, watched
 from nodegrad.engine.primitives import NO_ANSWER
+from nodegrad.support.atomic import undoing
 from nodegrad.support.progress import Progress
 
 
@@ -42,8 +43,7 @@ class Rerunner:
     def __init__(self, build: Callable[[], Value]) -> None:
         self.build = build
         self.first = _Run({})
-        with using(True, self.first):
-            self.root = build()
+        self.root = watched(self.first, build)
         self.numbers = {node: k for k, node in enumerate(self.first.nodes)}
 
     def repeats(self) -> bool:
@@ -54,18 +54,17 @@ class Rerunner:
     def _run(self, pins: dict[Value, float]) -> _Run | None:
         """Another run, or None if it failed or took another path."""
         made = {self.numbers[node]: x for node, x in pins.items() if node in self.numbers}
-        older = {node: node._data for node in pins if node not in self.numbers}
+        older = [node for node in pins if node not in self.numbers]
+        restore = undoing(older, "_data")
         run = _Run({k: self.first.values[k] for k in self.first.detached} | made)
         try:
             for node in older:
                 node._data = pins[node]
-            with using(True, run):
-                self.build()
+            watched(run, self.build)
         except NO_ANSWER:
             return None
         finally:
-            for node, data in older.items():
-                node._data = data
+            restore()
         return run if len(run.nodes) == len(self.first.nodes) else None
 
     def slopes(

@@ -48,8 +48,8 @@ def _rule_fault(tape: Tape, edges: Edges, k: int) -> Fault:
     if found.left[k] != found.right[k]:
         measured = f"{found.left[k]:.8g} on the left and {found.right[k]:.8g} on the right"
     statement = (
-        f"{_call(tape, i)}: its rule{which}{where_defined(rule)} gives the slope {given:.8g}, "
-        f"but nudging gives {measured}"
+        f"{_call(tape, i)}: its rule{which}{where_defined(rule, op.defined_at)} "
+        f"gives the slope {given:.8g}, but nudging gives {measured}"
     )
     kind = (tape.nodes[i]._op if op is CLOSURE else op.name, which if op.partials else "")
     slope, bound = float(found.slope[k]), float(found.bound[k])

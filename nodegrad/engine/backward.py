@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from nodegrad.engine.closures import CLOSURE
 from nodegrad.engine.primitives import FLOATS
+from nodegrad.support.atomic import assignment, undoing
 
 if TYPE_CHECKING:
     from nodegrad.engine.value import Value
@@ -68,11 +69,11 @@ def backward(root: Value) -> None:
         before = [leaf.grad for leaf in leaves]
         try:
             if not _quick_pass(root, results, leaves):
-                _reset(leaves, before)
+                assignment(leaves, "grad", before)()
                 _careful_pass(root)
         except BaseException:
-            _reset(leaves, before)
-            _reset(results, [0.0] * len(results))
+            assignment(leaves, "grad", before)()
+            assignment(results, "grad", [0.0] * len(results))()
             raise
 
 
@@ -82,14 +83,13 @@ def quick_gradients(root: Value, targets: list[Value]) -> list[float] | None:
     results: list[Value] = []
     with _turn:
         _sort(root, leaves, results)
-        everyone = leaves + results + targets
-        before = [node.grad for node in everyone]
+        restore = undoing(leaves + results + targets, "grad")
         try:
             for node in leaves + targets:
                 node.grad = 0.0
             return [x.grad for x in targets] if _quick_pass(root, results, leaves) else None
         finally:
-            _reset(everyone, before)
+            restore()
 
 
 def _quick_pass(root: Value, results: list[Any], leaves: list[Value]) -> bool:
@@ -140,8 +140,3 @@ def _careful_pass(root: Value) -> None:
         node.grad = grad + (node.grad if node._rule is None else 0.0)
         if node.grad != node.grad:
             raise nan_error(tape, i, f"{grad} is added to the .grad it had, which needs zeroing")
-
-
-def _reset(targets: list[Value], grads: list[float]) -> None:
-    for node, grad in zip(targets, grads, strict=True):
-        node.grad = grad

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from nodegrad.engine.modes import escape, mode
 from nodegrad.engine.op import Op
 from nodegrad.engine.ops import POW
+from nodegrad.support.atomic import undoing
 
 if TYPE_CHECKING:
     from nodegrad.engine.value import Value
@@ -90,8 +91,7 @@ def _pass_back(
 
 def probe(node: Value, grad: float = 1.0, already: float = 0.0) -> list[float]:
     """What a closure leaves in its inputs' `.grad`. By default, those are its slopes."""
-    involved = [node, *node._left]
-    before = [x.grad for x in involved]
+    restore = undoing([node, *node._left], "grad")
     try:
         for x in node._left:
             x.grad = already
@@ -99,5 +99,4 @@ def probe(node: Value, grad: float = 1.0, already: float = 0.0) -> list[float]:
         node._backward()
         return [float(x.grad) for x in node._left]
     finally:
-        for x, old in zip(involved, before, strict=True):
-            x.grad = old
+        restore()

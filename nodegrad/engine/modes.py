@@ -8,11 +8,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from nodegrad.engine.op import Op
     from nodegrad.engine.value import Value
+
+_Result = TypeVar("_Result")
 
 
 class Watcher:
@@ -45,31 +47,41 @@ mode = _Mode()
 
 # Not empty while any thread is in a special mode. Testing this is far quicker than reading
 # `mode`, and it is all that ordinary arithmetic pays.
-special: list[None] = []
+special: set[object] = set()
 
 
 @contextmanager
-def using(recording: bool, watcher: Watcher | None) -> Iterator[None]:
-    before = mode.recording, mode.watcher
-    special.append(None)
+def _recording(on: bool) -> Iterator[None]:
+    before, token = mode.recording, object()
     try:
-        mode.recording, mode.watcher = recording, watcher
+        special.add(token)
+        mode.recording = on
         yield
     finally:
-        mode.recording, mode.watcher = before
-        special.pop()
+        mode.recording = before
+        special.discard(token)
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
+def no_grad() -> AbstractContextManager[None]:
     """Compute without recording: inside this block every result is a fresh leaf."""
-    with using(False, mode.watcher):
-        yield
+    return _recording(False)
 
 
 def with_grad() -> AbstractContextManager[None]:
     """Record again, whatever `no_grad` block the caller is in."""
-    return nullcontext() if mode.recording else using(True, mode.watcher)
+    return nullcontext() if mode.recording else _recording(True)
+
+
+def watched(watcher: Watcher, function: Callable[[], _Result]) -> _Result:
+    """Run a function under a watcher. Unlike a `with` block, this ends cleanly on any Ctrl-C."""
+    before = mode.recording, mode.watcher
+    try:
+        special.add(watcher)
+        mode.recording, mode.watcher = True, watcher
+        return function()
+    finally:
+        mode.recording, mode.watcher = before
+        special.discard(watcher)
 
 
 def escape(what: str) -> None:

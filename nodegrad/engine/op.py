@@ -10,6 +10,7 @@ from nodegrad.engine.primitives import ARRAYS, FLOATS
 Formula = Callable[..., Any]
 
 TABLE: dict[str, Op] = {}
+USERS_OPS: dict[str, Op] = {}  # the latest of each name
 
 
 class Op:
@@ -23,7 +24,7 @@ class Op:
     flat:     a slope of 0 means "no part in the result", so nothing flows back, not even 0 × inf.
     total:    the forward formula never raises, so compiled code need not watch it.
     splits:   f(a, b, c) = f(a, f(b, c)), so the checker can merge inputs.
-    source:   for a user's op, the functions as the user wrote them.
+    source:   for a user's op, the functions as the user wrote them. `defined_at` says where.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Op:
         total: bool = False,
         splits: bool = False,
         source: Sequence[Formula] = (),
+        defined_at: tuple[str, int] | None = None,
     ) -> None:
         self.name = name
         self.forward = forward
@@ -51,6 +53,7 @@ class Op:
         self.total = total
         self.splits = splits
         self.source = source
+        self.defined_at = defined_at
         # A node has room for two inputs. Those of a wide op are kept in tuples.
         self.wide = len(partials) not in (1, 2)
         self.linear = not self.wide and not any(map(callable, partials))
@@ -104,9 +107,9 @@ class Op:
         return f"Op({self.name!r})"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        # The table's lambdas cannot be pickled, but their names can.
-        if TABLE.get(self.name) is self:
-            return _from_table, (self.name,)
+        # Lambdas cannot be pickled, so an op goes by its name, as a function does.
+        if TABLE.get(self.name) is self or USERS_OPS.get(self.name) is self:
+            return _by_name, (self.name, bool(self.source))
         return super().__reduce_ex__(protocol)
 
 
@@ -114,8 +117,11 @@ def _formula(partial: Formula | float) -> Formula:
     return partial if callable(partial) else lambda *_: partial
 
 
-def _from_table(name: str) -> Op:
-    return TABLE[name]
+def _by_name(name: str, is_users: bool) -> Op:
+    found = (USERS_OPS if is_users else TABLE).get(name)
+    if found is None:
+        raise LookupError(f"this graph uses the op {name!r}: call define_op for it before loading")
+    return found
 
 
 def op(name: str, forward: Formula, *partials: Formula | float, **details: Any) -> Op:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from nodegrad.engine.functions import OpFunction
 from nodegrad.engine.numbers import as_float
-from nodegrad.engine.op import Op
+from nodegrad.engine.op import USERS_OPS, Op
 from nodegrad.engine.primitives import ARRAYS, FLOATS, one_by_one
 
 
@@ -31,7 +32,19 @@ def define_op(name: str, forward: Callable[..., Any], *partials: Callable[..., A
                 f"every partial must take {len(partials)} argument(s)"
             ) from None
     formulas = [_Formula(name, function) for function in functions]
-    return OpFunction(Op(name, *formulas, source=functions))
+    caller = sys._getframe(1)
+    place = caller.f_code.co_filename, caller.f_lineno
+    USERS_OPS[name] = Op(name, *formulas, source=functions, defined_at=place)
+    return _UsersFunction(USERS_OPS[name])
+
+
+class _UsersFunction(OpFunction):
+    def __reduce__(self) -> Any:
+        # With its code, so that a model with this activation reaches a joblib or Dask worker.
+        return define_op, (self.op.name, *self.op.source)
+
+    def __deepcopy__(self, memo: Any) -> OpFunction:
+        return self
 
 
 class _Formula:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import linecache
 import operator
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from nodegrad.engine import Value, ops
 from nodegrad.engine.functions import FUNCTIONS
-from nodegrad.engine.modes import Watcher, mode, using
+from nodegrad.engine.modes import Watcher, mode, watched
 from nodegrad.engine.numbers import is_number
 from nodegrad.engine.op import Op
 from nodegrad.engine.value import apply, numbers_of
@@ -54,11 +54,10 @@ class Recording(Watcher):
         self.outputs: list[Value | float] = []
         self.refusal: CannotCompile | None = None
 
-    def run(self, function: Callable[[], Iterable[Any]]) -> None:
+    def run(self, function: Callable[[], Sequence[Any]]) -> None:
         """Record `function`, which is known to work on plain numbers."""
         try:
-            with using(True, self):
-                results = [x.node if isinstance(x, StandIn) else x for x in function()]
+            results = [x.node if isinstance(x, StandIn) else x for x in watched(self, function)]
             self.outputs = [x if isinstance(x, Value) else float(x) for x in results]
         except Exception as error:
             reason = f"the function works eagerly but not while it is recorded: {error!r}"

@@ -18,6 +18,7 @@ from nodegrad.jit.lower import Lowered
 from nodegrad.jit.machine import address
 from nodegrad.jit.rows import record_row, side_by_side
 from nodegrad.jit.totals import Totals
+from nodegrad.support.atomic import assignment
 
 _ONE_CALL = 1e9  # instructions × samples, after which Python gets to see a Ctrl-C
 
@@ -123,8 +124,7 @@ class NativeDescent:
         stop = run_until(last, costs)
         weights = weights_at(stop) if stop < last else self.rows[_WEIGHTS, self.homes].tolist()
         optimizer.state, optimizer.steps = self.rows[_STATE:, self.homes], steps_before + stop
-        for p, weight in zip(self.parameters, weights, strict=True):
-            p._data = weight
+        assignment(self.parameters, "_data", weights)()
         frozen = math.fsum(w._data * w._data for w in self.frozen_weights)
         costs[first:stop] += self.shrink / 2 * frozen
         return Outcome(

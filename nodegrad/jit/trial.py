@@ -17,7 +17,7 @@ from nodegrad.jit.surroundings import Surroundings
 def record_faithfully(
     code: Any,
     eagerly: Callable[[], Iterable[Any]],
-    recorded: Callable[[], Iterable[Any]],
+    recorded: Callable[[], Sequence[Any]],
     leaves: Sequence[Value],
     may_count_calls: bool,
 ) -> tuple[Recording, Surroundings]:

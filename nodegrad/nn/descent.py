@@ -11,6 +11,7 @@ import numpy as np
 from nodegrad.engine import Value, functions
 from nodegrad.nn.data import Table
 from nodegrad.nn.optimizers import Diverged, Optimizer
+from nodegrad.support.atomic import assignment
 
 if TYPE_CHECKING:
     from nodegrad.jit.training import NativeDescent
@@ -132,5 +133,4 @@ class Descent:
         return {p: p._data for p in self.optimizer.params}
 
     def _write(self, weights: dict[Value, float]) -> None:
-        for p, number in weights.items():
-            p._data = number
+        assignment(weights, "_data", weights.values())()

@@ -15,6 +15,7 @@ import numpy as np
 from nodegrad.engine import Value
 from nodegrad.engine.numbers import as_float
 from nodegrad.engine.primitives import ARRAYS
+from nodegrad.support.atomic import assignment
 
 Update = tuple[Any, list[Any]]  # the new weights, and the new state
 
@@ -57,8 +58,7 @@ class Optimizer:
         if not np.isfinite(weights).all():
             raise Diverged("this step would make a weight infinite or NaN")
         self.state, self.steps = np.reshape(state, self.state.shape), self.steps + 1
-        for p, weight in zip(self.params, weights.tolist(), strict=True):
-            p._data = weight
+        assignment(self.params, "_data", weights.tolist())()
 
     def rate(self) -> float:
         return _within("lr", self.lr)
