@@ -22,7 +22,8 @@ def ctrl_c_after(seconds):
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, seconds)
+            # Python drops an interrupt that lands in a finalizer, so press again each second.
+            signal.setitimer(signal.ITIMER_REAL, seconds, 1)
             yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
