@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from nodegrad.check import Report, Row, check_op, gradcheck
-from nodegrad.check.report import plural, text_table
+from nodegrad.check.report import text_table
 from nodegrad.engine import Value
 from nodegrad.engine.numbers import as_float
 from nodegrad.engine.tape import Tape
 from nodegrad.support.files import PathLike
+from nodegrad.support.words import plural
 
 __all__ = ["assert_gradcheck", "assert_grads", "assert_op"]
 __tracebackhide__ = True  # pytest then shows the user's line, and not ours

@@ -97,7 +97,7 @@ def tame(op, numbers):
 
 
 def textbook_net():
-    """The 2-2-2-1 sigmoid net whose numbers are worked out in docs/tutorial.md."""
+    """The 2-2-2-1 sigmoid net whose numbers are worked out in demos/textbook.py."""
     from nodegrad import nn
 
     model = nn.MLP(2, [2, 2, 1], activation="sigmoid", output_activation="sigmoid")

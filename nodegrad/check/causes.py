@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from nodegrad.engine.directory import listing
+from nodegrad.support.words import listing
 
 
 @dataclass

@@ -139,7 +139,6 @@ def _judge(
     arguments: Sequence[Value] = (),
 ) -> Report:
     root = tape.nodes[-1]
-    claims = dict(enumerate(float(node.grad) for node in tape.nodes))
     if claimed is not None:
         if not claimed:
             raise ValueError("claimed is empty, so there is nothing to check")
@@ -153,6 +152,8 @@ def _judge(
     elif root.grad != 1 and (root._rule or not root.grad):
         state = "has had no backward pass" if not root.grad else "was not the last pass's root"
         raise ValueError(f"this node {state}: call .backward() on it before gradcheck")
+    else:
+        claims = dict(enumerate(float(node.grad) for node in tape.nodes))
     with np.errstate(all="ignore"):
         return judge(tape, Claims(len(tape), claims, claimed is None), rerunner, arguments)
 

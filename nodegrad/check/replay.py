@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,11 +49,11 @@ def end_to_end(tape: Tape, chained: Chained) -> tuple[Slopes, Array]:
     return found, nudged
 
 
-def _sample(nodes: list[int], width: int, bent: Array) -> Iterator[Array]:
+def _sample(nodes: list[int], width: int, bent: Array) -> list[Array]:
     """Runs of neighbours, which reach much the same nodes, in a seeded order with kinks first."""
     runs = [np.array(nodes[start : start + width]) for start in range(0, len(nodes), width)]
     random.Random(0).shuffle(runs)
-    return iter(sorted(runs, key=lambda run: not bent[run].any()))
+    return sorted(runs, key=lambda run: not bent[run].any())
 
 
 def _most_alive(tape: Tape) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 
 from nodegrad.engine import Value
 from nodegrad.engine.directory import Directory
+from nodegrad.support.words import plural
 
 Verdict = Literal["ok", "wrong", "kink", "unresolved"]
 
@@ -177,7 +178,3 @@ def _html_style(row: Row) -> str:
 def text_table(lines: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(("  " + "  ".join(map(str.ljust, line, widths))).rstrip() for line in lines)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

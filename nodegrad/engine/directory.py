@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from nodegrad.support.words import listing
+
 
 class LookupFailed(KeyError):
     def __str__(self) -> str:
@@ -44,8 +46,3 @@ class Directory:
             return "this graph has no labels: write Value(1.0, label='x') or set v.label"
         labels = dict.fromkeys([*get_close_matches(key, self.labelled), *self.labelled])
         return "the labels are " + listing([repr(label) for label in labels])
-
-
-def listing(items: Sequence[str], most: int = 12) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more

@@ -32,6 +32,8 @@ _RUNNING = (types.FrameType, types.GeneratorType, types.TracebackType)
 _OWN_ATTRIBUTES = {"label", "_neuron", "_symbol", "_closure"}
 _UNSET = object()
 
+Reading = tuple[Callable[[], Any], Any]  # how to read something, and what that gave
+
 
 class Surroundings:
     """A snapshot of all that some objects can reach.
@@ -44,8 +46,8 @@ class Surroundings:
         self.nodes: set[Value] = set()
         self.generators: list[Any] = []
         self.is_fixed = True
-        self._readings: list[tuple[Callable[[], Any], Any]] = []
-        self._undo: list[Callable[[], Any]] = []
+        self._readings: list[Reading] = []
+        self._writers: list[tuple[Reading, Callable[[Any], Any]]] = []
         self._names: set[str] = set()  # that the code mentions, and so may look up in a module
         self._modules: dict[types.ModuleType, set[str]] = {}
         seen: dict[int, Any] = {}
@@ -68,25 +70,19 @@ class Surroundings:
                     )
 
     def unchanged(self) -> bool:
-        try:
-            for read, before in self._readings:
-                now = read()
-                if now is not before and now != before:
-                    return False
-        except ValueError:  # one array has replaced another, or a closure's variable is gone
-            return False
-        return True
+        return _hold(self._readings)
 
     def restore(self) -> None:
-        """Put back the names and containers, which is all that a recording can leak into."""
-        for undo in self._undo:
-            undo()
+        """Put back the names and containers that changed: a recording can leak into no more."""
+        for reading, write in self._writers:
+            if not _hold([reading]):
+                write(reading[1])
 
     def _watch(self, read: Callable[[], Any], write: Callable[[Any], Any] | None = None) -> Any:
         now = read()
         self._readings.append((read, now))
         if write and now is not _UNSET:
-            self._undo.append(partial(write, now))
+            self._writers.append(((read, now), write))
         return now
 
     def _watch_name(self, namespace: dict[str, Any], name: str) -> Any:
@@ -99,8 +95,7 @@ class Surroundings:
         """Comparing with a copy is quick: elements that are the same object count as equal."""
         copy = next(kind for kind in _CONTAINERS if isinstance(container, kind))(container)
         self._readings.append((lambda: container, copy))
-        refill = getattr(container, "update", None) or container.extend
-        self._undo += [container.clear, partial(refill, copy)]
+        self._writers.append((self._readings[-1], partial(_refill, container)))
         return list(copy.values() if isinstance(copy, dict) else copy)
 
     def _look_into(self, thing: Any) -> Iterator[Any]:
@@ -171,6 +166,22 @@ class Surroundings:
                 for name in sorted((self._names & vars(module).keys()) - watched):
                     watched.add(name)
                     yield self._watch_name(vars(module), name)
+
+
+def _hold(readings: list[Reading]) -> bool:
+    try:
+        for read, before in readings:
+            now = read()
+            if now is not before and now != before:
+                return False
+    except ValueError:  # one array has replaced another, or a closure's variable is gone
+        return False
+    return True
+
+
+def _refill(container: Any, contents: Any) -> None:
+    container.clear()
+    (getattr(container, "update", None) or container.extend)(contents)
 
 
 def _contents_of_array(array: Any) -> Any:

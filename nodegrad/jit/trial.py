@@ -37,7 +37,6 @@ def record_faithfully(
             raise CannotCompile("the function changes its own state each time it is called")
         recording.check_against(expected)
     except BaseException:
-        if not before.unchanged():
-            before.restore()
+        before.restore()
         raise
     return recording, after

@@ -27,6 +27,12 @@ INITIALISERS: dict[str, Callable[[Any, int, int], float]] = {
     "zeros": lambda rng, nin, nout: 0.0,
 }
 
+_OPS_OF_ONE = {
+    name: function
+    for name, function in FUNCTIONS.items()
+    if len(function.op.partials) - len(function.op.defaults) == 1
+}
+
 
 class Neuron(Module):
     """Two nodes: the weighted sum z = w·x + b, and the activation a. z's gradient is δ.
@@ -160,8 +166,7 @@ def layers_of(model: Module) -> list[list[Neuron]]:
         return [layer for part in model.layers for layer in layers_of(part)]
     if isinstance(model, (Layer, Neuron)):
         return [model.neurons if isinstance(model, Layer) else [model]]
-    inner = [part for _, part in parts(model, deep=True) if isinstance(part, Layer)]
-    return [layer.neurons for layer in inner]
+    return [part.neurons for _, part in parts(model, deep=True) if isinstance(part, Layer)]
 
 
 def _fire(neurons: Sequence[Neuron], x: Any) -> list[Value]:
@@ -179,7 +184,7 @@ def _fire(neurons: Sequence[Neuron], x: Any) -> list[Value]:
             data = None if watched else (*[weight._data for weight in w], *numbers, b._data)
         except AttributeError:  # the user has put a plain number among the parameters
             data = None
-        if data and len(numbers) == len(x):
+        if data:
             z = record(ops.DOT, (*w, *inputs, b), data, kind or type(b))
         else:
             z = apply(ops.DOT, (*w, *x, b))
@@ -203,19 +208,14 @@ def _check_size(size: Any, what: str) -> None:
 
 def _checked_activation(activation: Activation) -> Activation:
     """None for no activation, and the name for any op of the table, so that it can be saved."""
-    ops_of_one = {
-        name: function
-        for name, function in FUNCTIONS.items()
-        if len(function.op.partials) - len(function.op.defaults) == 1
-    }
     if callable(activation):
         name = getattr(activation, "__name__", "")
-        is_ours = name in ops_of_one and activation in (ops_of_one[name], getattr(Value, name))
+        is_ours = name in _OPS_OF_ONE and activation in (_OPS_OF_ONE[name], getattr(Value, name))
         return name if is_ours else activation
     name = str(activation).lower()
     if name in ("none", "linear", "identity"):
         return None
-    if name not in ops_of_one:
+    if name not in _OPS_OF_ONE:
         raise ValueError(
             f"unknown activation {activation!r}; choose relu, leaky_relu, gelu, tanh, sigmoid, "
             "softplus, another op of one input, a function, or None"

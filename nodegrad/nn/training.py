@@ -78,15 +78,16 @@ def fit(
     """
     _check_settings(epochs, batch_size, l2, validation, schedule=schedule, callback=callback)
     optimizer = Adam(model.parameters(), lr=0.01) if optimizer is None else optimizer
+    loss = _loss_function(loss)
     with with_grad():
-        sample_loss, tables, first = _prepare(model, _loss_function(loss), X, y)
+        sample_loss, tables, first = _prepare(model, loss, X, y)
         _check_optimizer(optimizer, model, first)
         count, weights = len(tables[0]), state.weights(model) if l2 else []
         size = min(int(batch_size or count), count)
         descent = Descent(sample_loss, tables, optimizer, weights, float(l2) / count, size)
         run = _Run(descent, shuffle, seed, schedule, callback, jit)
         if validation is not None:
-            held_out = _prepare(model, _loss_function(loss), *validation, "the validation ")
+            held_out = _prepare(model, loss, *validation, "the validation ")
             run.validation = RowFunction(*held_out[:2])
         with Progress(epochs, "training", progress) as bar:
             try:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from nodegrad.engine.ops import ADD, DOT, MUL, SUB, SUM
 from nodegrad.engine.tape import Tape
+from nodegrad.support.words import plural
 from nodegrad.viz.style import glyph
 
 MOST_NODES, _MOST_LINKS, _MOST_SPAN = 200, 500, 3000  # up to here a graph is drawn whole
@@ -118,7 +119,7 @@ def _network_groups(tape: Tape) -> tuple[dict[int, Hashable], dict[Hashable, str
         key = keys[i] = place if by_neuron else place.family
         if key not in titles:
             what = (
-                f"neuron {place.position}" if by_neuron else _count(widths[place.family], "neuron")
+                f"neuron {place.position}" if by_neuron else plural(widths[place.family], "neuron")
             )
             runs = f", run {uses[place]:,} times" if uses[place] > 1 else ""
             titles[key] = f"layer {numbers[place.family]}\n{what}{runs}"
@@ -187,7 +188,3 @@ def _cut(
         if box_of[i] not in shown:
             hidden[i in after].members.append(i)
     return [boxes[b] for b in sorted(shown)] + [box for box in hidden if box.members]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -49,7 +49,7 @@ def network_dot(model: Module, loss: Value | None, sample: int) -> Digraph:
             if n is None:
                 _text(graph, f"gap{k}", [f"{size - _MOST_SHOWN + 1:,} more"], spot)
             else:
-                lines, look = notes.card(k, n) if notes else _plain(layers, k, n)
+                lines, look = notes.card(k, n) if notes else _plain(k, n)
                 graph.node(f"n{k}_{n}", dot_label(lines), pos=_pinned(spot), **look)
     _add_weights(graph, layers, spots)
     return graph
@@ -62,7 +62,7 @@ def _shown(size: int) -> list[int | None]:
     return [*range(_MOST_SHOWN // 2), None, *range(size - _MOST_SHOWN // 2 + 1, size)]
 
 
-def _plain(layers: list[list[Neuron]], k: int, n: int) -> tuple[list[str], dict[str, str]]:
+def _plain(k: int, n: int) -> tuple[list[str], dict[str, str]]:
     look = {"shape": "circle", "fixedsize": "true", "width": "0.5", "fontsize": "10"}
     if k:
         look |= {"fillcolor": style.DARK, "color": style.DARK, "fontcolor": "white"}
