@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 
 from nodegrad import Value, define_op, nn
 
-VERSION_1 = Path(__file__).with_name("model-v1.safetensors")
+VERSION_1 = Path(__file__).parent / "saved/v1-textbook.safetensors"
 
 
 class Mine(nn.Module):
