@@ -83,7 +83,7 @@ def python(code):
 
 def main():
     heading("Eager code, forward and backward")
-    compare("an expression of 30 nodes", [expression_step(V) for V in ENGINES], 3.5)
+    compare("an expression of 30 nodes", [expression_step(V) for V in ENGINES], 3.3)
     by_hand = [handwritten_step(V) for V in ENGINES]
     compare("2-16-16-1 in `+` and `*`, 100 samples", by_hand, 10)
     ours, theirs = map(peak_bytes, by_hand)

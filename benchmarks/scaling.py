@@ -16,7 +16,7 @@ from timing import duration, seconds
 
 import nodegrad as ng
 from nodegrad import Value, cli, nn, testing, viz
-from nodegrad.jit.machine import compile_module
+from nodegrad.compiler.llvm.machine import compile_module
 
 FOLDER = tempfile.TemporaryDirectory()
 

@@ -38,7 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _variables(words: Sequence[str]) -> dict[str, float]:
     """The values, with or without spaces around = and commas between them."""
-    before, *pairs = re.split(r"([^\W\d]\w*) *=", plain_spelling(" ".join(words))[0])
+    before, *pairs = re.split(
+        r"([^\W\d]\w*) *=", plain_spelling(" ".join(words))[0].replace("\n", " ")
+    )
     if before.strip():
         raise ExpressionError(
             f"{before.strip()!r} is not name=value; put the expression in quotes, as in {_EXAMPLE}"
@@ -58,7 +60,8 @@ def _variables(words: Sequence[str]) -> dict[str, float]:
 
 
 def _run(expression: str, variables: dict[str, float], output: str | None) -> int:
-    root = build(expression, variables)
+    remarks: list[str] = []
+    root = build(expression, variables, remarks)
     root.backward()
     # Only now, so that a mistake in the input is reported without waiting for NumPy.
     from nodegrad.check import gradcheck
@@ -73,6 +76,8 @@ def _run(expression: str, variables: dict[str, float], output: str | None) -> in
         sides = f" (left {row.left:.4g}, right {row.right:.4g})" if row.verdict == "kink" else ""
         lines.append((row.name, f"{row.node.data:.6g}", f"{row.analytic:.6g}", row.verdict + sides))
     print(text_table(lines), report.headline, *report.remarks, sep="\n")
+    for remark in remarks:
+        print(f"nodegrad: {remark}", file=sys.stderr)
     if output is not None:
         print(f"Wrote {output}")
     return 0 if report else 1

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nodegrad.engine import Value, functions
-from nodegrad.engine.gradients import grad, keep_only_paths_to
-from nodegrad.engine.modes import escape, special, with_grad
-from nodegrad.engine.tape import Tape
-from nodegrad.engine.value import numbers_of
+from nodegrad.engine import Value, ops
+from nodegrad.engine.apply import apply
+from nodegrad.engine.guard import require_recorded
+from nodegrad.engine.modes import escape, is_recording, with_grad
+from nodegrad.engine.node import holds_nodes, numbers_of
+from nodegrad.engine.numbers import is_number
+from nodegrad.engine.primitives import NO_ANSWER
+from nodegrad.engine.scopes import Scope, enclosing, in_any_scope, scopes
+from nodegrad.graph.gradients import as_node, node_gradients
+from nodegrad.graph.jacobians import float_jacobian
+from nodegrad.graph.tape import Tape
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
+Shape = tuple[int, ...]
 
 
 def value_and_grad(f: Callable[..., Any], jit: bool = False) -> Callable[..., Any]:
@@ -23,12 +31,14 @@ def value_and_grad(f: Callable[..., Any], jit: bool = False) -> Callable[..., An
 
     `x` is a number or a 1-D array, which `f` gets as a node or an array of nodes. A 2-D `x` is a
     batch, one point a row. With `jit=True`, f is recorded once and runs as native code.
+
+    The results are floats. Given nodes, or inside another derivative, they are nodes.
     """
     return _ValueAndGrad(f, jit)
 
 
 def jacobian(f: Callable[..., Any], jit: bool = False) -> Callable[..., Any]:
-    """As `value_and_grad`, for the matrix of slopes: a row for each result of f."""
+    """As `value_and_grad`, for the matrix of partial derivatives: a row for each result of f."""
     return _Derivative(f, jit)
 
 
@@ -38,7 +48,7 @@ def hessian(f: Callable[..., Any], jit: bool = False) -> Callable[..., Any]:
 
 
 class _Derivative:
-    """Computes, for each point, a flat row: the results if `with_values`, then their slopes."""
+    """Computes, for each point, a flat row: the results if `with_values`, then their partials."""
 
     with_values = False
 
@@ -48,7 +58,7 @@ class _Derivative:
         self.f, self.jit = f, jit
         self.compiled = None
         if jit:
-            from nodegrad.jit.compiled import Compiled
+            from nodegrad.compiler.derivatives import Compiled
 
             self.compiled = Compiled(f, self.results, self.eagerly, self.with_values)
 
@@ -56,44 +66,63 @@ class _Derivative:
         return type(self), (self.f, self.jit)
 
     def __call__(self, x: Any, *args: Any, **named: Any) -> Any:
-        if special:
-            escape("calls a derivative function, which gives plain numbers")
-        x = _as_points(x)
-        if self.compiled:
-            shape, flat = self.compiled(x, args, named)
-        elif x.ndim < 2:
-            shape, flat = self.eagerly(x, args, named)
-        else:
+        x, found = _as_points(x), None
+        if self.compiled and not x.dtype.hasobject and not (scopes and in_any_scope()):
+            found = self.compiled(x, args, named)
+        if found is None and x.ndim < 2:
+            found = self.eagerly(x, args, named)
+        elif found is None:
             shapes, rows = zip(*(self.eagerly(point, args, named) for point in x), strict=True)
             if len(set(shapes)) > 1:
                 raise ValueError("f must return the same number of results at every point")
-            shape, flat = shapes[0], np.array(rows)
-        return self.unpack(flat, shape, x)
+            found = shapes[0], np.array(rows)
+        return self.unpack(*found, x)
 
-    def unpack(self, flat: Array, shape: tuple[int, ...], x: Array) -> Any:
-        slopes = flat.reshape(x.shape[:-1] + shape + x.shape[-1:])
-        return slopes if slopes.ndim else float(slopes)
+    def unpack(self, shape: Shape, flat: Array, x: Array) -> Any:
+        partials = flat.reshape(x.shape[:-1] + shape + x.shape[-1:])
+        return partials if partials.ndim else partials.item()
 
-    def results(self, x: Any, args: Any, named: Any) -> NDArray[Any]:
+    def results(self, x: Any, args: Any, named: Any) -> Array:
         """What is to be differentiated, as an array of nodes and numbers."""
         results = np.asarray(self.f(x, *args, **named), dtype=object)
         if not results.size:
             raise ValueError("f returned no results")
+        require_recorded(*(out for out in results.flat if isinstance(out, Value)))
         return results
 
-    def eagerly(self, point: Array, args: Any, named: Any) -> tuple[tuple[int, ...], Array]:
-        if np.isnan(point).any():
+    def eagerly(self, point: Array, args: Any, named: Any) -> tuple[Shape, Array]:
+        if not point.dtype.hasobject and np.isnan(point).any():
             raise ValueError("x holds NaN")
-        leaves = [Value(number) for number in point.ravel().tolist()]
-        with with_grad():
-            results = self.results(_array(leaves) if point.ndim else leaves[0], args, named)
+        may_give_nodes = is_recording()
+        # Each derivative has variables of its own, even where x is a node that f also closes over.
+        variables = with_grad(lambda: list(map(_variable, point.ravel().tolist())))
+        scope = Scope(set(variables), like_numpy=True)
+
+        def differentiate() -> tuple[Shape, Array]:
+            results = self.results(_array(variables) if point.ndim else variables[0], args, named)
             outputs = results.ravel().tolist()
-            values = numbers_of(outputs)
-            slopes = grad(outputs[0], leaves) if len(outputs) == 1 else _slopes(outputs, leaves)
-        return results.shape, np.append(values, slopes) if self.with_values else np.ravel(slopes)
+            is_nested = len(scopes) > 1 and enclosing(outputs) not in ([], [scope])
+            if may_give_nodes and (is_nested or holds_nodes([point, *args, *named.values()])):
+                roots = [as_node(out, variables[0]) for out in outputs]
+                rows = node_gradients(Tape(*roots, leaves=variables), variables)
+                return results.shape, _array(roots * self.with_values + list(chain(*rows)))
+            escape("calls a derivative function, which gives plain numbers")
+            values, matrix = numbers_of(outputs), float_jacobian(outputs, variables)
+            if scope.compared_nan and not isinstance(self, _Hessian):
+                self._restore_nans(values, matrix, point, args, named)
+            return results.shape, np.append(values, matrix) if self.with_values else matrix.ravel()
+
+        return with_grad(lambda: scope.run(differentiate))
+
+    def _restore_nans(self, values: list[float], matrix: Array, point: Array, *given: Any) -> None:
+        """On nodes, `np.maximum` and its kin compare, and drop a NaN that on floats they keep."""
+        with suppress(*NO_ANSWER, AttributeError), np.errstate(all="ignore"):  # f may need nodes
+            for row, x in enumerate(self.results(point.astype(float)[()], *given).flat):
+                if is_number(x) and x != x:
+                    values[row] = matrix[row] = np.nan
 
     def one_result(self, x: Any, args: Any, named: Any) -> Any:
-        results = np.asarray(self.f(x, *args, **named), dtype=object)
+        results = _Derivative.results(self, x, args, named)
         if results.size != 1:
             raise ValueError(
                 f"f must return one number, not {results.size}: sum them, or use jacobian"
@@ -104,10 +133,10 @@ class _Derivative:
 class _ValueAndGrad(_Derivative):
     with_values = True
 
-    def results(self, x: Any, args: Any, named: Any) -> NDArray[Any]:
+    def results(self, x: Any, args: Any, named: Any) -> Array:
         return _array([self.one_result(x, args, named)])
 
-    def unpack(self, flat: Array, shape: tuple[int, ...], x: Array) -> Any:
+    def unpack(self, shape: Shape, flat: Array, x: Array) -> Any:
         if x.ndim == 2:
             return flat[:, 0], flat[:, 1:]
         return flat.item(0), flat[1:] if x.ndim else flat.item(1)
@@ -116,66 +145,31 @@ class _ValueAndGrad(_Derivative):
 class _Hessian(_Derivative):
     """The Jacobian of the gradient."""
 
-    def results(self, x: Any, args: Any, named: Any) -> NDArray[Any]:
-        leaves = [x] if isinstance(x, Value) else x.tolist()
-        gradient = grad(self.one_result(x, args, named), leaves, create_graph=True)
-        return _array(gradient).reshape(() if isinstance(x, Value) else -1)
+    def results(self, x: Any, args: Any, named: Any) -> Array:
+        variables = np.ravel(x).tolist()
+        root = as_node(self.one_result(x, args, named), variables[0])
+        (gradient,) = node_gradients(Tape(root, leaves=variables), variables)
+        return _array(gradient).reshape(np.shape(x))
 
 
-def _array(items: list[Any]) -> NDArray[Any]:
+def _variable(x: Any) -> Any:
+    return apply(ops.POS, [x]) if isinstance(x, Value) else Value(x)
+
+
+def _array(items: Sequence[Any]) -> Array:
     return np.fromiter(items, dtype=object, count=len(items))
 
 
 def _as_points(x: Any) -> Array:
+    """An array of floats, or of objects if there are nodes among them."""
     points = np.asarray(x)
     if points.dtype != np.float64:
         if points.dtype.kind not in "biufO":
             raise TypeError(f"x must hold real numbers, not {points.dtype}")
-        points = points.astype(float)
+        if not points.dtype.hasobject or all(map(is_number, points.flat)):
+            points = points.astype(float)
     if points.ndim > 2 or not points.size:
         raise ValueError(
             f"x is a number, a vector or a batch of vectors, not of shape {points.shape}"
         )
     return points
-
-
-def _slopes(outputs: list[Any], leaves: list[Value]) -> Array:
-    """The Jacobian, in one sweep of the graph from whichever end has fewer nodes."""
-    tape = Tape(functions.sum([Value(0.0), *outputs]))
-    sources = [tape.index.get(leaf) for leaf in leaves]
-    sinks = [tape.index.get(out) if isinstance(out, Value) else None for out in outputs]
-    keep_only_paths_to(tape, sources)
-    edges = [
-        (j, i, slope)
-        for i, (op, inputs) in enumerate(zip(tape.ops[:-1], tape.inputs, strict=False))
-        if op and inputs.count(None) < len(inputs)
-        for j, slope in zip(inputs, tape.slopes(i), strict=True)
-        if j is not None and (slope or not op.flat)
-    ]
-    with np.errstate(all="ignore"):
-        if len(sources) <= len(sinks):
-            matrix = _sweep(edges, sources, sinks)
-        else:
-            matrix = _sweep([(i, j, slope) for j, i, slope in reversed(edges)], sinks, sources).T
-    for row in np.flatnonzero(~np.isfinite(matrix).all(axis=1)):
-        matrix[row] = grad(outputs[row], leaves)  # which knows what to do about infinities
-    return matrix
-
-
-def _sweep(
-    edges: list[tuple[int, int, float]], starts: list[int | None], ends: Iterable[int | None]
-) -> Array:
-    """Carry a unit vector from each start along the edges. Returns what arrives at each end."""
-    nothing = np.zeros(len(starts))
-    held: dict[int | None, Any] = {}
-    for k, start in enumerate(starts):
-        if start is not None:
-            held.setdefault(start, nothing.copy())[k] = 1.0
-    uses = Counter([*ends, *(tail for tail, _, _ in edges)])
-    for tail, head, slope in edges:
-        if tail in held:
-            held[head] = held.get(head, 0.0) + slope * held[tail]
-            uses[tail] -= 1
-            if not uses[tail]:
-                del held[tail]
-    return np.array([held.get(end, nothing) for end in ends])

@@ -13,12 +13,14 @@ from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from nodegrad.engine import Value, functions
+from nodegrad.engine.op_function import FUNCTIONS
+from nodegrad.support.words import listing
 
 MOST_CHARACTERS = 10_000
 MOST_DEPTH = 300  # operations inside one another; each term of a sum adds one
 
 CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
-_SAME = functions.FUNCTIONS
+_SAME = FUNCTIONS
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **_SAME,
     **{name.replace("arc", "a"): _SAME[name] for name in _SAME if name.startswith("arc")},
@@ -35,9 +37,12 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
     ast.UAdd: lambda x: x,
 }
-_SPELLINGS = {"^": "**", "÷": "/", "≤": "<=", "≥": ">=", "\n": ";", "\r": ";"}
+_SPELLINGS = {"^": "**", "÷": "/", "≤": "<=", "≥": ">="}
 _SPELLINGS |= dict.fromkeys("−–—‐‑", "-") | dict.fromkeys("×·⋅∙∗", "*")
-_IGNORED = re.compile(r"#.*|(?<=\w)\([\w ,]*\)(?= *=[^=])")  # comments, and the (x) of f(x) = ...
+_LINE_ENDS = tuple("\n\r\x85\u2028\u2029")
+_IGNORED = re.compile(
+    r"#[^\r\n]*|(?<=\w)\([\w ,]*\)(?= *=[^=])"
+)  # comments, and the (x) of f(x) = ...
 _HINTS = {
     r"\blambda\b": "lambda is a reserved word: write lam or λ",
     r"\*\*\([^()]*\) *\*\*": "a power of a power is ambiguous here: add parentheses",
@@ -60,14 +65,21 @@ def plain_spelling(text: str) -> tuple[str, list[int]]:
         if raised[k]:
             piece = "**(" * (not raised[k - 1]) + piece + ")" * (not raised[k + 1])
         invisible = unicodedata.category(char) == "Cf"  # common in pasted text
-        pieces.append("" if invisible else " " if piece.isspace() else piece)
+        piece = "\n" if piece in _LINE_ENDS else " " if piece.isspace() else piece
+        pieces.append("" if invisible else piece)
     return "".join(pieces), [k for k, piece in enumerate(pieces) for _ in piece]
 
 
-def build(text: str, variables: dict[str, float]) -> Value:
-    """The graph of the last statement in `text`. Variables and named steps label their nodes."""
+def build(text: str, variables: dict[str, float], remarks: list[str] | None = None) -> Value:
+    """The graph of the last statement in `text`. Variables and named steps label their nodes.
+
+    `remarks` gets a line if any of those has no part in the result.
+    """
     leaves = {name: Value(number, label=name) for name, number in variables.items()}
-    result = _Builder(text, leaves).run()
+    builder = _Builder(text, leaves)
+    result = builder.run()
+    if builder.unused and remarks is not None:
+        remarks.append(f"the result does not use {listing(builder.unused)}")
     return result if isinstance(result, Value) else Value(result)
 
 
@@ -78,15 +90,37 @@ class _Builder:
         self.text, self.names = text, names
         self.source, self.origins = plain_spelling(_IGNORED.sub(lambda m: " " * len(m[0]), text))
         self.start = 0  # of the statement being read
+        self.unused = list(names)
 
     def run(self) -> Any:
-        result = None
-        for match in re.finditer(r"[^; ][^;]*", self.source):
-            self.start = match.start()
-            result = self._statement(self._parse(match.group()))
-        if result is None:
+        statements = list(re.finditer(r"[^; ][^;]*", self._with_lines_settled()))
+        if not statements:
             raise ExpressionError("the expression is empty")
+        for match in statements:
+            self.start, is_last = match.start(), match is statements[-1]
+            statement = self._parse(match.group())
+            result = self._statement(statement, is_last)
         return result
+
+    def _with_lines_settled(self) -> str:
+        """The source, with each line break made a space if the statement goes on, and else a ;."""
+        done = ""
+        for line in re.findall(r"[^\n]*\n?", self.source):
+            before, text = done.rpartition(";")[2].strip(), line.strip()
+            if before and text and not self._goes_on(before, text.partition(";")[0], len(done)):
+                done = done[:-1] + ";"
+            done += line.replace("\n", " ")
+        return done
+
+    def _goes_on(self, before: str, line: str, place: int) -> bool:
+        if before[-1] in "+-*/,=<>" or before.count("(") > before.count(")"):
+            return True
+        step = re.match(r"(\w+) *=", before)
+        if line[:1] in ("+", "-") and step and step[1] in re.findall(r"\w+", line):
+            if [*self.names, *re.findall(r"(\w+) *=", self.source[:place])].count(step[1]) > 1:
+                self._fail(place, "this line may be new or not: join it to the last, or add ;")
+            return False  # as in "z = x + 1" and then "-z"
+        return line[:1] in tuple("+-*/<>")
 
     def _parse(self, statement: str) -> ast.stmt:
         self.statement = statement
@@ -106,16 +140,19 @@ class _Builder:
         except (RecursionError, MemoryError):
             self._fail(0, f"the expression is nested more than {MOST_DEPTH} deep")
 
-    def _statement(self, statement: ast.stmt) -> Any:
+    def _statement(self, statement: ast.stmt, is_last: bool) -> Any:
         match statement:
-            case ast.Expr(value):
+            case ast.Expr(value) if is_last:
                 return self._value(value, 0)
+            case ast.Expr():
+                self._fail(0, "nothing uses this: write name = before it, or join it to the next")
             case ast.Assign([ast.Name(name)], value):
                 result = self._value(value, 0)
                 if not isinstance(result, Value):
                     result = Value(result)
                 result.label = result.label or name
                 self.names[name] = result
+                self.unused += [name] * (not is_last)
                 return result
         self._fail(statement, "write an expression, or name = expression")
 
@@ -138,6 +175,8 @@ class _Builder:
             case ast.Constant(int() | float() as number) if not isinstance(number, bool):
                 return lambda: float(number), []
             case ast.Name(name) if name in self.names or name in CONSTANTS:
+                if name in self.unused:  # the latest step of that name
+                    del self.unused[-1 - self.unused[::-1].index(name)]
                 return lambda: self.names.get(name, CONSTANTS.get(name)), []
             case ast.Name(name):
                 self._fail(node, f"{name} has no value: add {name}=1.5{_or(name, self.names)}")

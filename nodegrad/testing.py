@@ -10,7 +10,7 @@ from nodegrad.check import Report, Row, check_op, gradcheck
 from nodegrad.check.report import text_table
 from nodegrad.engine import Value
 from nodegrad.engine.numbers import as_float
-from nodegrad.engine.tape import Tape
+from nodegrad.graph.tape import Tape
 from nodegrad.support.files import PathLike
 from nodegrad.support.words import plural
 

@@ -7,9 +7,9 @@ import random
 import mpmath
 
 from nodegrad import Value
-from nodegrad.engine.ops import TABLE
+from nodegrad.engine.apply import apply
+from nodegrad.engine.op import TABLE
 from nodegrad.engine.primitives import Arithmetic
-from nodegrad.engine.value import apply
 
 OPS = list(TABLE.values())
 
@@ -56,7 +56,7 @@ def exact_derivative(op, point, orders):
 
 
 def arity(op):
-    return len(op.partials) or 3
+    return len(op.rules) or 3
 
 
 def defined(op, point):
@@ -80,7 +80,7 @@ def random_graph(rng, leaves, size):
     pool = list(leaves)
     while len(pool) < len(leaves) + size:
         op = rng.choice(OPS)
-        count = len(op.partials) or rng.randint(2, 6)
+        count = len(op.rules) or rng.randint(2, 6)
         operands = [rng.choice(pool[-8:] if rng.random() < 0.6 else pool) for _ in range(count)]
         if count > 1 and rng.random() < 0.3:
             operands[rng.randrange(count)] = rng.uniform(-2, 2)
@@ -93,7 +93,7 @@ def random_graph(rng, leaves, size):
 def tame(op, numbers):
     if op.name == "arctan2" and abs(numbers[0]) < 1e-3:
         return False  # its branch cut
-    return all(abs(slope) < 100 for slope in op.float_slopes(numbers, numbers))
+    return all(abs(slope) < 100 for slope in op.float_partials(numbers, numbers))
 
 
 def textbook_net():

@@ -4,45 +4,73 @@ import ast
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 import nodegrad
+from nodegrad.engine.node import Node
 
 PACKAGE = Path(nodegrad.__file__).parent
+FILES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in sorted(PACKAGE.rglob("*.py"))
+}
+CORE = {"engine", "graph"}
 MAY_USE = {
     "support": set(),
     "engine": set(),
-    "check": {"engine"},
-    "jit": {"engine"},
-    "nn": {"engine", "jit"},
-    "viz": {"engine", "check", "nn"},
-    "derivatives": {"engine", "jit"},
-    "testing": {"engine", "check", "viz"},
+    "graph": {"engine"},
+    "check": CORE,
+    "compiler": CORE,
+    "nn": {*CORE, "compiler"},
+    "viz": {*CORE, "check", "nn"},
+    "derivatives": {*CORE, "compiler"},
+    "testing": {*CORE, "check", "viz"},
+    "migrations": CORE,
     "expression": {"engine"},
     "cli": {"expression", "check", "viz"},
     "__main__": {"cli"},
 }
 
 
-def parts_imported(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+def tree(module):
+    return ast.walk(ast.parse(FILES[module].read_text("utf-8")))
+
+
+def imports(module):
+    """The modules of ours that one imports anywhere, in functions and for type checkers too."""
+    for node in tree(module):
         if isinstance(node, (ast.Import, ast.ImportFrom)):
             assert not getattr(node, "level", 0), "relative imports would slip past this test"
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for alias in node.names:
-                top, _, rest = (prefix + alias.name).partition(".")
-                if top == "nodegrad" and rest != "__version__":
-                    yield rest.partition(".")[0]
+            for name in (prefix + alias.name for alias in node.names):
+                found = name if name in FILES else name.rpartition(".")[0]
+                if found in FILES and name != "nodegrad.__version__":
+                    yield found
 
 
-@pytest.mark.parametrize(
-    "path", sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}), ids=lambda p: p.stem
-)
-def test_imports_point_one_way(path):
-    part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-    assert set(parts_imported(path)) <= {part, "support", *MAY_USE[part]}
+@pytest.mark.parametrize("module", sorted(FILES.keys() - {"nodegrad"}))
+def test_imports_point_one_way(module):
+    part = module.split(".")[1]
+    assert {f"{name}.".split(".")[1] for name in imports(module)} <= {
+        part,
+        "support",
+        *MAY_USE[part],
+    }
+
+
+def test_no_files_import_each_other_in_a_circle():
+    TopologicalSorter({module: set(imports(module)) for module in FILES}).prepare()
+
+
+def test_only_the_engine_and_the_tape_know_a_nodes_fields():
+    private = {name for name in vars(Node) if name[0] == "_" and name[1] != "_"} | {"_op", "_prev"}
+    for module in FILES:
+        if not module.startswith(("nodegrad.engine", "nodegrad.graph.tape")):
+            words = {getattr(node, "attr", getattr(node, "value", None)) for node in tree(module)}
+            assert not words & private, module
 
 
 NEW_OP = 'op("cbrt", lambda m, x: m.cbrt(x), lambda m, x: m.cbrt(x) ** -2 / 3)\n'

@@ -11,7 +11,7 @@ from reference import TEXTBOOK_DELTAS, textbook_net
 import nodegrad as ng
 from nodegrad import Value as V
 from nodegrad import nn
-from nodegrad.check import Report, Row, replay
+from nodegrad.check import Report, Row, end_to_end
 
 
 def softplus_with(rule):
@@ -236,7 +236,7 @@ def test_function_arguments_keep_their_shapes():
 
 
 def test_past_the_budget_a_sample_is_nudged_and_faults_are_still_found(monkeypatch):
-    monkeypatch.setattr(replay, "BUDGET", 1e7)
+    monkeypatch.setattr(end_to_end, "BUDGET", 1e7)
     y = x = V(1.0001)
     for k in range(4000):
         y = y * x
@@ -250,7 +250,7 @@ def test_past_the_budget_a_sample_is_nudged_and_faults_are_still_found(monkeypat
 
 def test_nudges_convict_on_their_own(monkeypatch):
     """With the local measurement fooled into repeating the rule, end to end still objects."""
-    from nodegrad.check import local
+    from nodegrad.check import local_derivatives as local
 
     def trusting(problems, rules):
         return local.Slopes(rules, 1e-12 * abs(rules), rules, rules, rules * 0 + 0.01, rules * 0)

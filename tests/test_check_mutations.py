@@ -10,9 +10,9 @@ from reference import OPS, defined, points, random_graph
 
 import nodegrad as ng
 from nodegrad import Value, nn
+from nodegrad.engine.apply import apply
 from nodegrad.engine.op import Op
 from nodegrad.engine.primitives import FLOATS
-from nodegrad.engine.value import apply
 
 BUGS = (-1.0, 2.0, 0.0, 1.0005)
 LOSSES = (lambda y: y * 1.5, lambda y: y * 1e-9, lambda y: y + 1e9)
@@ -47,7 +47,7 @@ USER_OPS = {
 
 def mutant(op, factor):
     def gradient(m, *xs):
-        return [factor * slope for slope in op.slopes(m, xs, xs)]
+        return [factor * slope for slope in op.partials(m, xs, xs)]
 
     return Op(op.name, op.forward, gradient=gradient, flat=op.flat, source=())
 
@@ -72,7 +72,7 @@ def assert_judged_rightly(op, point, measurable):
 def can_be_measured(op, point):
     """Whether nudging some operand by a thousandth moves the result by a million ulps."""
     value = op.value(point)
-    for k, slope in enumerate(op.slopes(FLOATS, point, point)):
+    for k, slope in enumerate(op.partials(FLOATS, point, point)):
         step = 1e-3 * max(abs(point[k]), 1)
         moved = [*point[:k], point[k] + step, *point[k + 1 :]]
         if not defined(op, moved):
@@ -87,7 +87,7 @@ def test_bugs_planted_in_the_table(op):
     cases = points(op, SIZES, most=14)
     assert sum(can_be_measured(op, point) for point in cases) >= 4
     for point in cases:
-        if all(map(math.isfinite, op.float_slopes(point, point))):
+        if all(map(math.isfinite, op.float_partials(point, point))):
             assert_judged_rightly(op, point, can_be_measured(op, point))
 
 

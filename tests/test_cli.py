@@ -28,6 +28,11 @@ def test_the_command_prints_each_node_and_draws(tmp_path):
         ("z = 3*x\r\n  z + 1;", 7),
         ("−x^2 × 3\u00a0+ 1\u200b", -11),
         ("x² · x⁻¹ ÷ 4", 0.5),
+        ("x^2\n+ 3*x", 10),
+        ("y = x^2  # first\r\n\r\n  - 3*x\r\n  / 2\ny + 1", 2),
+        ("x^2 +\n3*x", 10),
+        ("max(x\n, 5)", 5),
+        ("z = 3*x\n-z", -6),
         ("2^x^3", 256),
         ("f(x) = np.exp(x) / eˣ  # one", 1),
         ("x₁ + ｘ", 7),
@@ -54,6 +59,9 @@ def test_values_as_people_type_them(words, capsys):
         (["δ × x + y", "δ=1", "x=1"], "column 9: y has no value"),
         (["x^2 + tnah(x)", "x=1"], "column 7: unknown function tnah (or did you mean tan"),
         (["a = x^2; a + * 2", "x=1"], "a + ▶* 2"),
+        (["x^2\n3*x", "x=1"], "nothing uses this"),
+        (["x^2; x", "x=1"], "nothing uses this"),
+        (["x = 2*x\n- x", "x=1"], "may be new or not"),
         (["2x", "x=1"], "write * between factors"),
         (["1 + log(x)", "x=0"], "column 5: log(0.0)"),
         (["__import__('os').system('true')"], "only numbers"),
@@ -76,6 +84,12 @@ def test_bad_input_gets_one_line(words, message, capsys):
     assert main(words) == 2
     out, err = capsys.readouterr()
     assert not out and err.count("\n") == 1 and message in err
+
+
+def test_what_has_no_part_in_the_result_is_reported(capsys):
+    assert main(["a = 2*x; b = x*x; a = b; a + 1", "x=1", "y=2"]) == 0
+    assert capsys.readouterr().err == "nodegrad: the result does not use y, a\n"
+    assert main(["a = 2*x; b = a*a", "x=1"]) == 0 and not capsys.readouterr().err
 
 
 PIECES = [*"xy12.e+-*/^()=;,<[]'\\ \n−×²\x00#", "tanh(", "max(", "1e999", "if", "lambda", "True"]

@@ -10,7 +10,7 @@ from scipy import optimize
 
 import nodegrad as ng
 from nodegrad import Value
-from nodegrad.engine.value import apply
+from nodegrad.engine.apply import apply
 
 both_ways = pytest.mark.parametrize("jit", [False, True])
 

@@ -13,7 +13,7 @@ from matplotlib import pyplot
 from nbclient import NotebookClient
 
 from nodegrad import cli
-from nodegrad.engine.ops import TABLE
+from nodegrad.engine.op import TABLE
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -4,17 +4,18 @@ import math
 import pickle
 import subprocess
 import sys
-import threading
 import tracemalloc
 import weakref
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
 import nodegrad as ng
 from nodegrad import Value as V
+from nodegrad import nn
 
 
 def run(f, *numbers):
@@ -121,6 +122,8 @@ def test_the_gradient_is_that_of_the_forward_pass_as_it_ran():
         (lambda: setattr(V(1), "data", V(2)), TypeError, r"v\.data"),
         (lambda: float(V(1)), TypeError, r"v\.exp\(\).*v\.data"),
         (lambda: math.exp(V(1)), TypeError, r"v\.exp\(\)"),
+        (lambda: np.zeros(4).__setitem__(slice(1, 3), [V(1), V(2)]), TypeError, "dtype=object"),
+        (lambda: ng.sum({1: V(1)}), TypeError, r"\.values\(\)"),
         (lambda: V(1) + "1", TypeError, "unsupported operand"),
         (lambda: ng.dot([1, 2], [1]), ValueError, "2 and 1"),
         (lambda: ng.mean([]), ValueError, "mean of nothing"),
@@ -144,8 +147,23 @@ def test_a_nan_is_refused_and_harms_nothing():
     assert x.grad == 2
     with pytest.raises(ValueError, match="inf and -inf"):
         (x.sqrt() - x.sqrt()).backward()
-    with pytest.raises(ValueError, match="power"):
-        (V(-2) ** V(2)).backward()
+    with pytest.raises(ValueError, match=r"power\(-2.5, 2.0\).*the exponent.*write a plain 2$"):
+        (V(-2.5) ** V(2.0)).backward()
+    with pytest.raises(ValueError, match=r"node sqrt\(0.0\)"):  # no leaf shows this one
+        (V(-1).relu().sqrt() ** 2).backward()
+    with pytest.raises(ValueError, match=r"node sqrt\(0.0\)"):  # far above where it ends up
+        ((x.sin() * 2).sqrt() ** 2).backward()
+    with pytest.raises(ValueError, match=r"mine\(-1.0\).*math domain error"):
+        ng.define_op("mine", abs, math.sqrt)(V(-1)).backward()
+
+
+def test_a_nan_by_hand_harms_nothing():
+    x = V(0)
+    x.grad, y = 7.0, x * x
+    y.grad = math.inf
+    with pytest.raises(ValueError, match="NaN"):
+        y._backward()
+    assert x.grad == 7
 
 
 def test_an_interrupted_pass_leaves_the_leaves_as_they_were():
@@ -164,10 +182,13 @@ def test_numbers_of_any_type_become_floats(x):
         assert type(node.data) is float and node.data == 1
 
 
-def test_order_is_by_value_and_equality_by_identity():
+def test_order_is_by_value_and_two_nodes_are_equal_by_identity():
     a, b = V(1), V(2)
     assert a < b and a <= 1 and 3 > b >= a and max(a, b) is b and sorted([b, a]) == [a, b]
     assert a != V(1) and len({a, V(1)}) == 2
+    assert a == 1 and a == 1.0 and a != 2 and a == np.float32(1) and a not in ("1", None) and V(0)
+    assert ng.where(V(0.0) == 0, 1.0, 7.0) == 1
+    assert (np.array([a, b]) == 2).tolist() == (b == np.array([1, 2])).tolist() == [False, True]
     assert f"{b:.3f}" == "2.000"
 
 
@@ -186,28 +207,23 @@ def test_numpy_functions_and_object_arrays():
     assert np.clip(V(5), 0, 1).data == 1
 
 
+def test_pandas_objects_give_their_numbers_and_not_their_labels():
+    table, model = pd.DataFrame([[1.5, 2.5], [4.0, 8.0]]), nn.MLP(2, [2, 1], "tanh", seed=0)
+    assert (ng.sum(table), ng.mean(table[1]), ng.maximum(table)) == (16, 5.25, 8)
+    assert model(table.iloc[[1]]).data == model(table.iloc[1]).data == model([4, 8]).data
+    assert nn.mse([V(0), V(0)], table[[0]]).data == (1.5**2 + 16) / 2
+    assert nn.mse(V(1), table.iloc[[1], [1]]).data == 49
+    assert ng.exp(table[0]).tolist() == [math.exp(1.5), math.exp(4)]
+    assert ng.multiply(table, V(2))[1, 1].data == 16
+    with pytest.raises(TypeError, match="one sample"):
+        model(table[[0]])
+
+
 def test_constants_get_no_node_and_a_sum_is_one():
     x = V(1)
     total = ng.sum([x, 2.0] * 500)
     y = 3 * total
     assert ng.nodes(y) == [x, total, y]
-
-
-def test_detach_and_no_grad():
-    x = V(3)
-    with ng.no_grad():
-        frozen = ng.sum([(x * x).relu()])
-    (x * x.detach() + frozen).backward()
-    assert x.grad == 3 and not frozen._prev
-
-
-def test_no_grad_holds_for_its_own_thread_only():
-    found = []
-    with ng.no_grad():
-        thread = threading.Thread(target=lambda: found.extend(run(lambda x: x * x, 3)))
-        thread.start()
-        thread.join()
-    assert found == [9, 6]
 
 
 def test_define_op():
@@ -260,6 +276,23 @@ def test_a_graph_with_a_users_op_pickles():
     x, y = pickle.loads(pickle.dumps(ng.nodes(cube(V(2)))))
     y.backward()
     assert x.grad == 12
+
+
+@pytest.mark.parametrize(("forward", "partial"), [(5, 5), (2, 5), (5, 2)])
+def test_a_pickle_refuses_another_op_of_the_same_name(forward, partial):
+    saved = pickle.dumps(ng.define_op("scale", lambda x: 2 * x, lambda x: 2)(V(1)))
+    ng.define_op("scale", lambda x: forward * x, lambda x: partial)
+    with pytest.raises(ValueError, match="another op named 'scale'"):
+        pickle.loads(saved)
+    ng.define_op("scale", lambda x: x + x, lambda x: 2.0)
+    y = pickle.loads(saved)
+    assert ng.grad(y, ng.nodes(y)[0]) == [2]
+
+
+def test_a_graph_with_a_random_op_can_be_copied():
+    draws = iter(range(99))
+    y = ng.define_op("noisy", lambda x: x + next(draws), lambda x: 1.0)(V(1))
+    assert copy.deepcopy(y).data == pickle.loads(pickle.dumps(y)).data == 1
 
 
 def test_pickles_stay_linear_and_apart():

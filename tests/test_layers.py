@@ -7,7 +7,7 @@ from reference import TEXTBOOK_DELTAS, textbook_net
 
 import nodegrad as ng
 from nodegrad import Value, nn
-from nodegrad.engine.tape import Tape
+from nodegrad.graph.tape import Tape
 
 
 def test_shapes():

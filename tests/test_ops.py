@@ -12,9 +12,9 @@ from reference import OPS, Exact, arity, exact, exact_derivative, points, random
 
 import nodegrad as ng
 from nodegrad import Value
+from nodegrad.engine.apply import apply
 from nodegrad.engine.primitives import ARRAYS
-from nodegrad.engine.tape import Tape
-from nodegrad.engine.value import apply
+from nodegrad.graph.tape import Tape
 
 SIZES = [1e-100, 1e-12, 1e-5, 0.3, 0.6, 1 - 1e-12, 1 + 1e-9, 1.5707963, 2.5, 7, 19, 25, 36, 300]
 SIZES += [700, 1e6 + 0.1, 1e12]
@@ -56,7 +56,7 @@ def test_arrays_give_what_floats_give(op):
 @every_op
 def test_function_method_and_numbers_agree(op):
     point = points(op, [0.3, 0.6, 2.5])[0]
-    if not op.partials:
+    if not op.rules:
         assert apply(op, point) == apply(op, [Value(x) for x in point]).data
         return
     function = getattr(ng, op.name)
@@ -75,7 +75,7 @@ def test_total_ops_never_raise(op):
             op.value(random.Random(seed).choices(extremes, k=arity(op)))
         except (ArithmeticError, ValueError):
             failed = True
-    assert not (failed and op.total)
+    assert not (failed and op.never_raises)
 
 
 @given(st.integers(0, 10**6))

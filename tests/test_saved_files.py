@@ -64,6 +64,9 @@ def test_a_pickled_graph_with_users_ops(version):
     ng.define_op("saved cube", things.cube, things.cube_slope)
     root = unpickled(version, "users-ops")
     assert ng.grad(root, ng.nodes(root)[0]) == approx([9 * math.pow(1.1, 8)])
+    ng.define_op("saved cube", math.sin, math.cos)
+    with pytest.raises(ValueError, match="another op"):
+        unpickled(version, "users-ops")
 
 
 def test_a_pickle_opens_before_nodegrad_is_imported(version):

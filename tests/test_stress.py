@@ -12,7 +12,7 @@ import pytest
 
 import nodegrad as ng
 from nodegrad import Value, nn
-from nodegrad.engine.modes import special
+from nodegrad.engine.modes import active_modes
 
 needs_signals = pytest.mark.skipif(os.name == "nt", reason="Ctrl-C is sent with a POSIX timer")
 
@@ -65,7 +65,7 @@ def test_an_interrupted_check_of_a_function_puts_everything_back():
         with ctrl_c_after(delay):
             while True:
                 ng.gradcheck(f, 2.0)
-        assert (w.data, w.grad, special) == (0.5, 3.0, set())
+        assert (w.data, w.grad, active_modes) == (0.5, 3.0, set())
     assert ng.gradcheck(f, 2.0)
 
 
@@ -84,6 +84,19 @@ def test_an_interrupted_fit_leaves_a_model_that_has_learnt(jit):
     with ctrl_c_after(0.5):
         nn.fit(model, X, X, epochs=10**9, jit=jit)
     assert np.mean((model.predict(X) - X) ** 2) < first / 2
+
+
+def test_threads_that_share_leaves_lose_no_gradient():
+    x, y = chain(300)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            jobs = [y.backward, lambda: ng.grad(y, x)[0], lambda: len(ng.nodes(y))] * 300
+            assert set(pool.map(lambda job: job(), jobs)) == {None, 301}
+    finally:
+        sys.setswitchinterval(interval)
+    assert x.grad == 300 * 301
 
 
 def test_threads_get_what_they_would_alone():

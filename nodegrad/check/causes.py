@@ -8,33 +8,36 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 from nodegrad.support.words import listing
+
+# What is wrong: the node's own gradient, what it passes back, or a path that the graph has lost.
+FaultKind = Literal["gradient", "rule", "path"]
 
 
 @dataclass
 class Fault:
-    """One thing that is wrong. Faults of the same `kind` share a remark."""
+    """One thing that is wrong. Faults of the same `group` share a remark."""
 
     position: int  # of the node, or of the element of x
-    kind: Hashable
+    kind: FaultKind
+    group: Hashable
     name: str
     statement: str  # what was given and what was measured
     given: float
     expected: float
     bound: float
     cause: str = ""  # left empty, it is guessed from the numbers
-    of_rule: bool = False  # the fault is in what the node passes back, not in its own gradient
 
 
 def explain(faults: Sequence[Fault]) -> list[str]:
     """Fill in each fault's cause, and return a remark for each group of like faults."""
-    kinds: dict[Hashable, list[Fault]] = defaultdict(list)
+    alike: dict[Hashable, list[Fault]] = defaultdict(list)
     for fault in faults:
-        kinds[fault.kind].append(fault)
+        alike[fault.group].append(fault)
     remarks = []
-    for members in kinds.values():
+    for members in alike.values():
         steady = _steady_factor(members)
         groups: dict[str, list[Fault]] = defaultdict(list)
         for fault in members:

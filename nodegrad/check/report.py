@@ -12,8 +12,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nodegrad.check.causes import FaultKind
 from nodegrad.engine import Value
-from nodegrad.engine.directory import Directory
+from nodegrad.graph.names import Directory
 from nodegrad.support.words import plural
 
 Verdict = Literal["ok", "wrong", "kink", "unresolved"]
@@ -40,6 +41,7 @@ class Row:
     loose: bool = False  # the bound is as tight as float64 allows here, but not tight
     culprit: bool = False
     note: str = ""
+    fault: FaultKind | None = None  # for a culprit
 
     @property
     def relative_error(self) -> float:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from nodegrad.check.ladder import Array, Slopes
-from nodegrad.check.measure import measure
+from nodegrad.check.finite_differences import Array, Slopes
+from nodegrad.check.step_selection import measure
 from nodegrad.engine import Value
-from nodegrad.engine.modes import Watcher, watched
+from nodegrad.engine.modes import Watcher, with_grad
+from nodegrad.engine.node import keeping_numbers, numbers_of, operands, set_numbers
 from nodegrad.engine.primitives import NO_ANSWER
-from nodegrad.support.atomic import undoing
 from nodegrad.support.progress import Progress
 
 
@@ -25,11 +25,12 @@ class _Run(Watcher):
         self.values: list[float] = []
         self.detached: list[int] = []
 
-    def made(self, node: Value, copy_of: Value | None = None) -> None:
+    def made(self, node: Value, copy_of: object = None) -> None:
         number = len(self.nodes)
         self.nodes.append(node)
-        self.values.append(node._data)
-        node._data = self.pinned.get(number, node._data)
+        self.values += numbers_of([node])
+        if number in self.pinned:
+            set_numbers([node], [self.pinned[number]])
         if copy_of is not None:
             self.detached.append(number)
 
@@ -43,7 +44,7 @@ class Rerunner:
     def __init__(self, build: Callable[[], Value]) -> None:
         self.build = build
         self.first = _Run({})
-        self.root = watched(self.first, build)
+        self.root = with_grad(build, self.first)
         self.numbers = {node: k for k, node in enumerate(self.first.nodes)}
 
     def repeats(self) -> bool:
@@ -55,12 +56,11 @@ class Rerunner:
         """Another run, or None if it failed or took another path."""
         made = {self.numbers[node]: x for node, x in pins.items() if node in self.numbers}
         older = [node for node in pins if node not in self.numbers]
-        restore = undoing(older, "_data")
+        restore = keeping_numbers(older)
         run = _Run({k: self.first.values[k] for k in self.first.detached} | made)
         try:
-            for node in older:
-                node._data = pins[node]
-            watched(run, self.build)
+            set_numbers(older, [pins[node] for node in older])
+            with_grad(self.build, run)
         except NO_ANSWER:
             return None
         finally:
@@ -75,7 +75,7 @@ class Rerunner:
         With every closure's inputs held, closures cannot disturb each other, so one run can nudge
         many: all that differ in which of their closure's inputs they are.
         """
-        held = {node: node._data for node in hold}
+        held = dict(zip(hold, numbers_of(hold), strict=True))
 
         def results(lanes: list[int], points: list[float]) -> list[float]:
             run = self._run(held | {pairs[k][0]: x for k, x in zip(lanes, points, strict=True)})
@@ -101,7 +101,7 @@ class Rerunner:
                         progress.advance(1)
             return values
 
-        x = np.array([source._data for source, _ in pairs])
+        x = np.array(numbers_of(source for source, _ in pairs))
         return measure(evaluate, x, abs(x), claims, one_op=bool(hold))
 
 
@@ -111,7 +111,7 @@ def _teams(pairs: Sequence[tuple[Value, Value]], points: Array) -> Array:
     still: list[set[Value]] = []
     teams = []
     for (source, result), column in zip(pairs, points.T, strict=True):
-        others, nudge = set(result._left) - {source}, column.tobytes()
+        others, nudge = set(operands(result)[0]) - {source}, column.tobytes()
         for team, (moves, stays) in enumerate(zip(nudged, still, strict=True)):  # noqa: B007
             if (
                 source not in stays

@@ -1,20 +1,24 @@
-"""The two things that change how nodes are made: `no_grad`, and a tool that is watching.
-
-Both hold for one thread only.
-"""
+"""The two things that change how nodes are made: `no_grad`, and a tool that is watching."""
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+from contextlib import contextmanager
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from types import FrameType
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from nodegrad.engine.op import Op
-    from nodegrad.engine.value import Value
+from nodegrad.engine.node import Node
+from nodegrad.engine.op import Op
 
 _Result = TypeVar("_Result")
+_ENTERING = {"__enter__", "__aenter__", "enter_context", "enter_async_context"}
+
+# The watchers and `no_grad` blocks of all threads. That it is empty is all that ordinary
+# arithmetic has to test.
+active_modes: set[object] = set()
 
 
 class Watcher:
@@ -24,64 +28,89 @@ class Watcher:
         """An op is about to run."""
         return proceed(op, operands)
 
-    def compare(self, test: Callable[[Any, Any], Any], a: Value, b: Any) -> Any:
-        """A node is compared. None leaves the answer to the node."""
+    def compare(self, test: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+        """A node is compared by value. None leaves the answer to the node."""
 
-    def start(self, leaf: Value, data: Any) -> Any:
+    def start(self, leaf: Any, data: Any) -> Any:
         """`Value(data)` is being built. Returns the data to use."""
         return data
 
-    def made(self, node: Value, copy_of: Value | None = None) -> None:
+    def made(self, node: Any, copy_of: Node | None = None) -> None:
         """A node is new. A leaf cut from the graph comes with the node that it copies."""
 
     def escape(self, what: str) -> None:
         """The program handles a node's number outside the graph."""
 
 
-class _Mode(threading.local):
-    recording = True
+class _ThisThread(threading.local):
     watcher: Watcher | None = None
+    lifted: frozenset[_Block] = frozenset()  # the `no_grad` blocks that `with_grad` overrules
 
 
-mode = _Mode()
+mode = _ThisThread()
 
-# Not empty while any thread is in a special mode. Testing this is far quicker than reading
-# `mode`, and it is all that ordinary arithmetic pays.
-special: set[object] = set()
+
+class _Block:
+    """One use of `no_grad`. That of a generator or a coroutine holds only while it is running."""
+
+    def __init__(self) -> None:
+        self.thread, self.owner = threading.get_ident(), None
+        for frame in _frames(sys._getframe(1)):  # skip wrappers, to the `with` that will end it
+            names = {f.f_code.co_name for f in (frame, frame.f_back) if f}
+            if names.isdisjoint(_ENTERING):
+                if frame.f_code.co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR):
+                    self.owner = frame
+                break
+
+    def holds(self) -> bool:
+        if self.owner:
+            return self.owner in _frames(sys._getframe(1))
+        return self.thread == threading.get_ident()
+
+
+def _frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _blocks_here() -> set[_Block]:
+    return {block for block in tuple(active_modes) if type(block) is _Block and block.holds()}
+
+
+def is_recording() -> bool:
+    return not active_modes or _blocks_here() <= mode.lifted
 
 
 @contextmanager
-def _recording(on: bool) -> Iterator[None]:
-    before, token = mode.recording, object()
+def no_grad() -> Iterator[None]:
+    """Compute without recording: inside this block every result is a fresh leaf.
+
+    Other threads and tasks, and the code that a generator yields to, go on recording.
+    """
+    block = _Block()
     try:
-        special.add(token)
-        mode.recording = on
+        active_modes.add(block)
         yield
     finally:
-        mode.recording = before
-        special.discard(token)
+        active_modes.discard(block)
 
 
-def no_grad() -> AbstractContextManager[None]:
-    """Compute without recording: inside this block every result is a fresh leaf."""
-    return _recording(False)
+def with_grad(function: Callable[[], _Result], watcher: Watcher | None = None) -> _Result:
+    """Run a function and record it, whatever `no_grad` block the caller is in.
 
-
-def with_grad() -> AbstractContextManager[None]:
-    """Record again, whatever `no_grad` block the caller is in."""
-    return nullcontext() if mode.recording else _recording(True)
-
-
-def watched(watcher: Watcher, function: Callable[[], _Result]) -> _Result:
-    """Run a function under a watcher. Unlike a `with` block, this ends cleanly on any Ctrl-C."""
-    before = mode.recording, mode.watcher
+    Unlike a `with` block, this ends cleanly on any Ctrl-C.
+    """
+    before = mode.lifted, mode.watcher
     try:
-        special.add(watcher)
-        mode.recording, mode.watcher = True, watcher
+        mode.lifted = frozenset(_blocks_here())
+        if watcher:
+            active_modes.add(watcher)
+            mode.watcher = watcher
         return function()
     finally:
-        mode.recording, mode.watcher = before
-        special.discard(watcher)
+        mode.lifted, mode.watcher = before
+        active_modes.discard(watcher)
 
 
 def escape(what: str) -> None:

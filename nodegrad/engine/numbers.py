@@ -1,7 +1,8 @@
-"""What counts as a number, and what to tell the user about things that do not."""
+"""What counts as a number or a list of them, and what to tell the user about things that do not."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from numbers import Number, Real
 from typing import Any
 
@@ -25,9 +26,22 @@ def as_float(x: Any, place: str) -> float:
     return number
 
 
+def as_array(x: Any) -> Any:
+    """A pandas table or the like as its array. Iterating over it would give the columns' labels."""
+    if isinstance(x, Mapping):
+        raise TypeError("a dict is no list of numbers: pass its .values()")
+    is_table = hasattr(x, "__array__") and not hasattr(type(x), "ravel")
+    return x.__array__() if is_table or hasattr(x, "iloc") else x
+
+
 def as_list(x: Any) -> list[Any]:
-    """The elements of a sequence or an array, or else a list of the one thing."""
-    x = x.tolist() if hasattr(x, "tolist") else x
+    """The elements of a sequence, an array or a table's one row, or a list of the one thing."""
+    if type(x) is list:
+        return x
+    array = as_array(x)
+    if array is not x and array.shape[:-1] == (1,):
+        array = array[0]
+    x = array.tolist() if hasattr(array, "tolist") else array
     return list(x) if hasattr(x, "__iter__") else [x]
 
 

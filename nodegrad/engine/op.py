@@ -2,102 +2,96 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nodegrad.engine.primitives import ARRAYS, FLOATS
-
-Formula = Callable[..., Any]
+from nodegrad.engine.primitives import ARRAYS, FLOATS, Formula, Math
 
 TABLE: dict[str, Op] = {}
 USERS_OPS: dict[str, Op] = {}  # the latest of each name
 
+# The rule for 0 × ∞. On the flat side of an op such as ReLU, an input has no part in the result,
+# so nothing flows back to it, not even from an infinite gradient. Its partial is then this very
+# object, which `is` tells from any other zero. Every other 0 × ∞ has no value, and gives NaN.
+FLAT = float(0)
+
 
 class Op:
-    """A forward formula and its local derivatives, each a function of `(m, *inputs)`.
+    """A forward formula and its partial derivatives, each a function of `(m, *inputs)`.
 
-    partials: for each input a formula, or a number if the slope never changes.
-    gradient: instead, for an op of any number of inputs, one formula for all its slopes.
-    symbol:   what `Value._op` shows, if not the name.
-    defaults: the names and default values of trailing inputs, such as `negative_slope`.
-    kinks:    inputs at which the slope jumps, and so is a convention.
-    flat:     a slope of 0 means "no part in the result", so nothing flows back, not even 0 × inf.
-    total:    the forward formula never raises, so compiled code need not watch it.
-    splits:   f(a, b, c) = f(a, f(b, c)), so the checker can merge inputs.
-    source:   for a user's op, the functions as the user wrote them. `defined_at` says where.
+    rules:        for each input the formula of its partial, or a number if that never changes
+    gradient:     instead, for an op of any number of inputs, one formula for all its partials
+    symbol:       what `Value._op` shows, if not the name
+    defaults:     the names and default values of trailing inputs, such as `negative_slope`
+    kinks:        points at which a partial jumps, and so is a convention
+    flat:         wherever a partial is 0, it is `FLAT`
+    never_raises: the forward formula is defined everywhere, so compiled code need not watch it
+    associative:  f(a, b, c) = f(a, f(b, c)), so the checker can merge inputs
+    source:       for a user's op, the functions as the user wrote them; `defined_at` says where
     """
 
     def __init__(
         self,
         name: str,
         forward: Formula,
-        *partials: Formula | float,
+        *rules: Formula | float,
         gradient: Formula | None = None,
         symbol: str = "",
         defaults: dict[str, float] | None = None,
         kinks: Sequence[tuple[float, ...]] = (),
         flat: bool = False,
-        total: bool = False,
-        splits: bool = False,
-        source: Sequence[Formula] = (),
+        never_raises: bool = False,
+        associative: bool = False,
+        source: Sequence[Callable[..., Any]] = (),
         defined_at: tuple[str, int] | None = None,
     ) -> None:
-        self.name = name
-        self.forward = forward
-        self.partials = partials
-        self.gradient = gradient
-        self.symbol = symbol or name
-        self.defaults = defaults or {}
-        self.kinks = kinks
-        self.flat = flat
-        self.total = total
-        self.splits = splits
-        self.source = source
-        self.defined_at = defined_at
-        # A node has room for two inputs. Those of a wide op are kept in tuples.
-        self.wide = len(partials) not in (1, 2)
-        self.linear = not self.wide and not any(map(callable, partials))
-        self.left, self.right = (
-            *(p if self.linear else _formula(p) for p in partials),
-            None,
-            None,
-        )[:2]
+        self.name, self.symbol = name, symbol or name
+        self.forward, self.rules, self.gradient = forward, rules, gradient
+        self.defaults, self.kinks = defaults or {}, kinks
+        self.flat, self.never_raises, self.associative = flat, never_raises, associative
+        self.source, self.defined_at = source, defined_at
+        self.serial = os.urandom(16)  # tells this definition from another of the same name
+        # A node has room for two inputs. Any more are kept in tuples.
+        self.variadic = len(rules) not in (1, 2)
+        # For fast_paths.py, which takes an op whose rules are all numbers or all formulas.
+        formulas = sum(map(callable, rules))
+        self.linear = not formulas and not flat
+        plain = formulas == len(rules) and (not flat or formulas == 1)
+        self.irregular = self.variadic or not (self.linear or plain)
+        self.left_rule: Any = rules[0] if rules else None
+        self.right_rule: Any = rules[-1] if rules else None
 
     def value(self, operands: Sequence[float]) -> float:
         """The forward formula on floats. An error names the op and its operands."""
         try:
             result: float = self.forward(FLOATS, *operands)
         except (ArithmeticError, ValueError) as error:
-            raise self.explain(error, operands) from None
+            kinds = (ZeroDivisionError, OverflowError, ValueError, ArithmeticError)
+            kind = next(kind for kind in kinds if isinstance(error, kind))
+            raise kind(f"{self.describe(operands)}: {error}") from None
         return result
 
-    def slopes(self, m: Any, operands: Sequence[Any], wanted: Sequence[Any]) -> Sequence[Any]:
-        """The local derivatives. Where `wanted` holds None, the slope may be left out as 0."""
+    def partials(self, m: Math, operands: Sequence[Any], wanted: Sequence[Any]) -> Sequence[Any]:
+        """The derivative by each input. Where `wanted` holds None, it may be left out as 0."""
         if self.gradient:
-            slopes: Sequence[Any] = self.gradient(m, *operands)
-            return slopes
-        return [
-            0.0 if want is None else slope if isinstance(slope, float) else slope(m, *operands)
-            for slope, want in zip(self.partials, wanted, strict=True)
-        ]
+            found: Sequence[Any] = self.gradient(m, *operands)
+        else:
+            found = [
+                0.0 if want is None else rule(m, *operands) if callable(rule) else rule
+                for rule, want in zip(self.rules, wanted, strict=True)
+            ]
+        return [FLAT if type(p) is float and p == 0 else p for p in found] if self.flat else found
 
-    def float_slopes(self, operands: Sequence[float], wanted: Sequence[Any]) -> Sequence[float]:
-        """The slopes as floats: infinite at a pole and NaN where there is none."""
+    def float_partials(self, operands: Sequence[float], wanted: Sequence[Any]) -> Sequence[float]:
+        """The partials as floats: infinite at a pole, and NaN where there is none."""
         try:
-            return self.slopes(FLOATS, operands, wanted)
-        except (ArithmeticError, ValueError) as error:
-            if self.source and not isinstance(error, ArithmeticError):
-                raise self.explain(error, operands, "the derivative of ") from error
-        import numpy as np
+            return self.partials(FLOATS, operands, wanted)
+        except (ArithmeticError, ValueError):
+            import numpy as np
 
-        with np.errstate(all="ignore"):
-            return [float(s) for s in self.slopes(ARRAYS, list(np.array(operands)), wanted)]
-
-    def explain(self, error: Exception, operands: Sequence[float], what: str = "") -> Exception:
-        """An error of the same type as `math` raised, saying which op failed and on what."""
-        kinds = (ZeroDivisionError, OverflowError, ValueError, ArithmeticError)
-        kind = next(kind for kind in kinds if isinstance(error, kind))
-        return kind(f"{what}{self.describe(operands)}: {error}")
+            with np.errstate(all="ignore"):
+                return [float(p) for p in self.partials(ARRAYS, list(np.array(operands)), wanted)]
 
     def describe(self, operands: Sequence[float], spec: str = "") -> str:
         shown = ", ".join(format(x, spec) for x in operands[:4])
@@ -106,15 +100,20 @@ class Op:
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        # Lambdas cannot be pickled, so an op goes by its name, as a function does.
+    def __reduce__(self) -> Any:
+        # Lambdas cannot be pickled, so an op goes by its name, as a function does. A user's op
+        # whose name has been taken over can only go with its code.
         if TABLE.get(self.name) is self or USERS_OPS.get(self.name) is self:
             return _by_name, (self.name, bool(self.source))
-        return super().__reduce_ex__(protocol)
+        state = {key: getattr(self, key) for key in ("name", "forward", "source", "defined_at")}
+        return object.__new__, (Op,), state | {"partials": self.rules}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        details = {key: state[key] for key in ("source", "defined_at")}
+        Op.__init__(self, state["name"], state["forward"], *state["partials"], **details)
 
-def _formula(partial: Formula | float) -> Formula:
-    return partial if callable(partial) else lambda *_: partial
+    def __deepcopy__(self, memo: Any) -> Op:
+        return self
 
 
 def _by_name(name: str, is_users: bool) -> Op:
@@ -124,7 +123,7 @@ def _by_name(name: str, is_users: bool) -> Op:
     return found
 
 
-def op(name: str, forward: Formula, *partials: Formula | float, **details: Any) -> Op:
+def op(name: str, forward: Formula, *rules: Formula | float, **details: Any) -> Op:
     """Make an op and enter it in the table."""
-    TABLE[name] = Op(name, forward, *partials, **details)
+    TABLE[name] = Op(name, forward, *rules, **details)
     return TABLE[name]

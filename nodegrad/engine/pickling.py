@@ -7,17 +7,20 @@ inputs already saved, and nodes that two graphs share stay shared.
 
 from __future__ import annotations
 
+import math
 import threading
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nodegrad.engine.closures import CLOSURE
+from nodegrad.engine.micrograd import get_symbol
 from nodegrad.engine.modes import escape
+from nodegrad.engine.node import Node, operands
+from nodegrad.engine.op import Op
+from nodegrad.engine.primitives import NO_ANSWER
+from nodegrad.engine.topological import in_order
 
-if TYPE_CHECKING:
-    from nodegrad.engine.value import Value
-
-_FIELDS = ("_data", "grad", "_rule", "_left", "_right", "_left_data", "_right_data")
+_FIELDS = ("_data", "grad", "_operation", "_left", "_right", "_left_data", "_right_data")
 _current = threading.local()
 
 
@@ -25,27 +28,14 @@ class _Progress:
     """What one pickler has been handed. That pickler's memo is all that keeps this alive."""
 
     def __init__(self) -> None:
-        self.listed: set[Value] = set()
-        self.saved: set[Value] = set()
+        self.listed = object()  # the sort's mark
+        self.saved: set[Node] = set()
 
     def __reduce__(self) -> Any:
         return tuple, ()
 
-    def list_below(self, root: Value) -> list[Value]:
-        order = []
-        stack = [(root, False)]
-        while stack:
-            node, expanded = stack.pop()
-            if expanded:
-                order.append(node)
-            elif node not in self.listed:
-                self.listed.add(node)
-                stack.append((node, True))
-                stack += [(x, False) for x in node._operands()[0] if x is not None]
-        return order[:-1]
 
-
-def _progress_for(node: Value) -> _Progress:
+def _progress_for(node: Node) -> _Progress:
     progress: _Progress | None = _current.progress() if hasattr(_current, "progress") else None
     if progress is None or node in progress.saved:  # no pickler asks for a node twice
         progress = _Progress()
@@ -54,25 +44,49 @@ def _progress_for(node: Value) -> _Progress:
     return progress
 
 
-def reduce(node: Value) -> Any:
-    if node._rule is CLOSURE:
+def reduce(node: Node) -> Any:
+    op = node._operation
+    if op is CLOSURE:
         raise TypeError(
-            f"cannot copy the {node._op!r} node: its _backward closure would still write to the "
-            "original nodes. Make the op with nodegrad.define_op, or copy v.detach()"
+            f"cannot copy the {get_symbol(node)!r} node: its _backward closure would still write "
+            "to the original nodes. Make the op with nodegrad.define_op, or copy v.detach()"
         )
     escape("copies a node")
     progress = _progress_for(node)
-    fields = tuple(getattr(node, name, None) for name in _FIELDS)
-    return _blank, (type(node),), (progress, progress.list_below(node), fields, vars(node))
+    below = in_order([node], seen=progress.listed)[:-1]
+    state = [progress, below, tuple(getattr(node, name, None) for name in _FIELDS), vars(node)]
+    if op and op.source:  # it goes by its name, which may mean another op when it is loaded
+        state.append((op.serial, _behaviour(op, node)))
+    return _blank, (type(node),), tuple(state)
 
 
-def _blank(kind: type[Value]) -> Value:
+def _blank(kind: type[Node]) -> Node:
     return object.__new__(kind)
 
 
-def restore(node: Value, state: Any) -> None:
-    *_, fields, attributes = state
+def restore(node: Node, state: Any) -> None:
+    _, _, fields, attributes, *proof = state
     for name, field in zip(_FIELDS, fields, strict=True):
         setattr(node, name, field)
     node._mark = None
     vars(node).update(attributes)
+    op = node._operation
+    if op and op.source:
+        serial, then = proof[0] if proof else (None, [node._data])  # version 1 has the value alone
+        if serial != op.serial and not all(map(_same, then, _behaviour(op, node))):
+            raise ValueError(
+                f"this graph was made with another op named {op.name!r} than the one that is "
+                "defined now: call define_op with the original formulas before loading"
+            )
+
+
+def _behaviour(op: Op, node: Node) -> list[float]:
+    inputs, numbers = operands(node)
+    try:
+        return [op.value(numbers), *op.float_partials(numbers, inputs)]
+    except NO_ANSWER:
+        return [math.nan]
+
+
+def _same(a: float, b: float) -> bool:
+    return math.isclose(a, b, rel_tol=1e-9) or (a != a and b != b)

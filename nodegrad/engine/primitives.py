@@ -1,7 +1,6 @@
 """The `m` that the op table's formulas compute with, for floats and for NumPy arrays.
 
 A formula such as `lambda m, x: m.exp(-x)` is written once and runs on whatever `m` works with.
-Every `m` has the functions of the `math` module, by the same names, and those of `Arithmetic`.
 """
 
 from __future__ import annotations
@@ -11,21 +10,49 @@ import math
 import operator
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from nodegrad.engine.op import Op
-
+from typing import Any, Concatenate, Protocol, cast
 
 # How a user's function may say that a point is outside its domain. A complex result, for one,
 # ends in a TypeError.
 NO_ANSWER = (ArithmeticError, ValueError, TypeError, AssertionError)
 
 
+class Math(Protocol):
+    """What every `m` has: the `math` module's functions, and those of `Arithmetic`."""
+
+    def exp(self, x: Any, /) -> Any: ...
+    def expm1(self, x: Any, /) -> Any: ...
+    def log(self, x: Any, /) -> Any: ...
+    def log1p(self, x: Any, /) -> Any: ...
+    def sqrt(self, x: Any, /) -> Any: ...
+    def sin(self, x: Any, /) -> Any: ...
+    def cos(self, x: Any, /) -> Any: ...
+    def tan(self, x: Any, /) -> Any: ...
+    def asin(self, x: Any, /) -> Any: ...
+    def acos(self, x: Any, /) -> Any: ...
+    def atan(self, x: Any, /) -> Any: ...
+    def sinh(self, x: Any, /) -> Any: ...
+    def cosh(self, x: Any, /) -> Any: ...
+    def tanh(self, x: Any, /) -> Any: ...
+    def erf(self, x: Any, /) -> Any: ...
+    def erfc(self, x: Any, /) -> Any: ...
+    def pow(self, x: Any, y: Any, /) -> Any: ...
+    def hypot(self, x: Any, y: Any, /) -> Any: ...
+    def atan2(self, y: Any, x: Any, /) -> Any: ...
+    def apply(self, op: Any, /, *operands: Any) -> Any: ...
+    def where(self, condition: Any, a: Any, b: Any, /) -> Any: ...
+    def sum(self, terms: Iterable[Any], /) -> Any: ...
+    def dot(self, weights: Sequence[Any], inputs: Sequence[Any], bias: Any, /) -> Any: ...
+    def max(self, xs: Sequence[Any], /) -> Any: ...
+
+
+Formula = Callable[Concatenate[Math, ...], Any]
+
+
 class Arithmetic:
     """What formulas need beyond `math`, in terms that hold for any kind of number."""
 
-    def apply(self, op: Op, *operands: Any) -> Any:
+    def apply(self, op: Any, *operands: Any) -> Any:
         """Use one op inside the formula of another."""
         return op.forward(self, *operands)
 
@@ -70,11 +97,14 @@ def one_by_one(function: Callable[..., Any], *arrays: Any) -> Any:
     return np.asarray(np.frompyfunc(at, len(arrays), 1)(*arrays), dtype=float)
 
 
-# For Python floats. Outside a function's domain, `math` raises. It is a module and not an object
-# because Python looks up a module's functions faster.
-FLOATS: Any = types.ModuleType("floats")
-for _source in (math, Arithmetic()):
-    vars(FLOATS).update({name: getattr(_source, name) for name in dir(_source) if name[0] != "_"})
-FLOATS.apply = lambda op, *operands: op.forward(FLOATS, *operands)
+def _floats() -> Math:
+    """A module and not an object, because Python looks up a module's functions faster."""
+    floats = types.ModuleType("floats")
+    for source in (math, Arithmetic()):
+        vars(floats).update({name: getattr(source, name) for name in dir(source) if name[0] != "_"})
+    vars(floats)["apply"] = lambda op, *operands: op.forward(floats, *operands)
+    return cast(Math, floats)
 
-ARRAYS: Any = _Arrays()
+
+FLOATS = _floats()  # outside a function's domain, it raises as `math` does
+ARRAYS = _Arrays()

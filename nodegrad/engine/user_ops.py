@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from nodegrad.engine.functions import OpFunction
 from nodegrad.engine.numbers import as_float
 from nodegrad.engine.op import USERS_OPS, Op
+from nodegrad.engine.op_function import OpFunction
 from nodegrad.engine.primitives import ARRAYS, FLOATS, one_by_one
 
 

@@ -9,7 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nodegrad.engine import Value
+from nodegrad.engine.modes import is_recording
+from nodegrad.engine.node import is_leaf, numbers_of
 from nodegrad.engine.numbers import is_number
+from nodegrad.engine.scopes import enclosing
 
 Table = NDArray[Any]
 
@@ -67,7 +70,12 @@ def _as_floats(data: Any, shape: tuple[int, ...], name: str) -> Table:
                 f"{_place(data, name, row, column)} holds {x!r}, which is not a number: "
                 "turn text into numbers or class indices, and fill in what is missing"
             )
-        table[row, column] = x._data if isinstance(x, Value) else x
+        if isinstance(x, Value) and is_recording() and (not is_leaf(x) or enclosing([x])):
+            raise TypeError(
+                f"{_place(data, name, row, column)} is part of a graph, which a table of plain "
+                "numbers would cut: call model(x) on it or, if no gradient should flow, pass .data"
+            )
+        (table[row, column],) = numbers_of([x])
     return table
 
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from nodegrad.engine import Value, functions
+from nodegrad.engine.node import numbers_of, set_numbers
 from nodegrad.nn.data import Table
 from nodegrad.nn.optimizers import Diverged, Optimizer
-from nodegrad.support.atomic import assignment
 
 if TYPE_CHECKING:
-    from nodegrad.jit.training import NativeDescent
+    from nodegrad.compiler.training import NativeDescent
 
 _ROWS_A_GRAPH = 32  # more rows in one graph would only take more memory
 
@@ -40,8 +40,8 @@ class Descent:
         self.native: NativeDescent | None = None
 
     def compile(self) -> None:
-        from nodegrad.jit import CannotCompile
-        from nodegrad.jit.training import NativeDescent
+        from nodegrad.compiler import CannotCompile
+        from nodegrad.compiler.training import NativeDescent
 
         # A rule is compiled for a few weights at a time, which only ours are known to allow.
         is_ours = type(self.optimizer).__module__ == Optimizer.__module__
@@ -101,11 +101,11 @@ class Descent:
             share = functions.sum(map(self.sample_loss, X, y)) / len(rows)
             if isinstance(share, Value):
                 share.backward()
-            cost += share._data if isinstance(share, Value) else share
+            cost += numbers_of([share])[0]
         if self.weights:
             penalty = self.shrink / 2 * functions.dot(self.weights, self.weights)
             penalty.backward()
-            cost += penalty._data
+            cost += penalty.data
         return cost
 
     def _worked_at_first(self, rows: Table) -> bool:
@@ -130,7 +130,7 @@ class Descent:
         ) from None
 
     def _read(self) -> dict[Value, float]:
-        return {p: p._data for p in self.optimizer.params}
+        return dict(zip(self.optimizer.params, numbers_of(self.optimizer.params), strict=True))
 
     def _write(self, weights: dict[Value, float]) -> None:
-        assignment(weights, "_data", weights.values())()
+        set_numbers(weights, weights.values())

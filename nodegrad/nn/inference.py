@@ -8,29 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from nodegrad.engine import Value
-from nodegrad.engine.backward import nodes
-from nodegrad.engine.modes import escape, with_grad
+from nodegrad.compiler import CannotCompile
+from nodegrad.compiler.cost import rows_to_pay_off
+from nodegrad.engine.modes import escape, is_recording, with_grad
+from nodegrad.engine.node import holds_nodes, numbers_of
 from nodegrad.engine.numbers import as_list
-from nodegrad.engine.value import numbers_of
-from nodegrad.jit import CannotCompile
+from nodegrad.engine.scopes import enclosing, in_any_scope, scopes
 from nodegrad.nn.data import Table, as_table, row_form
-from nodegrad.nn.layers import MLP, Layer, Neuron, layers_of
-from nodegrad.nn.module import Module
+from nodegrad.nn.parts import Holder
 
-# Rough costs in seconds. Counts decide whether to compile, and never a clock, so that the same
-# program makes the same choice and gets the same bits.
-_EAGER_NODE, _EAGER_INPUT, _EAGER_ROW = 1e-6, 1e-7, 3e-6
-_COMPILE, _COMPILE_NODE, _COMPILE_INPUT = 0.12, 1.5e-4, 3e-6
-
-
-def rows_to_pay_off(result: Any) -> float:
-    """How many rows take as long eagerly as compiling does, given one row's result."""
-    graph = {node for out in as_list(result) if isinstance(out, Value) for node in nodes(out)}
-    results = sum(node._rule is not None for node in graph)
-    inputs = sum(len(node._operands()[0]) for node in graph)
-    compiling = _COMPILE + _COMPILE_NODE * results + _COMPILE_INPUT * inputs
-    return compiling / (_EAGER_ROW + _EAGER_NODE * results + _EAGER_INPUT * inputs)
+_WOULD_CUT = (
+    "predict gives plain numbers, which would cut these nodes from their graph: call model(x) on "
+    "each row. Where no gradient should flow, pass each node's .data, or predict under no_grad"
+)
 
 
 def fall_back(refusal: CannotCompile, jit: bool | None, doing: str, depth: int) -> None:
@@ -51,36 +41,42 @@ class RowFunction:
         return [table[k].tolist() for table in self.tables]
 
     def compile(self) -> None:
-        from nodegrad.jit.rows import NativeRows
+        from nodegrad.compiler.rows import NativeRows
 
         self.native = NativeRows(self.function, self.tables)
 
     def __call__(self) -> Table:
         def eagerly(k: int) -> list[float]:
-            return numbers_of(as_list(self.function(*self.rows(k))))
+            outputs = as_list(self.function(*self.rows(k)))
+            if scopes and is_recording() and enclosing(outputs):
+                raise TypeError(_WOULD_CUT)
+            return numbers_of(outputs)
 
         if self.native:
             return self.native(eagerly)  # type: ignore[no-any-return]
         return np.array([eagerly(k) for k in range(len(self.tables[0]))])
 
 
-def on_rows(model: Module, X: Any) -> Callable[[list[Any]], Any]:
+def on_rows(model: Holder, X: Any) -> Callable[[list[Any]], Any]:
     """The model as a function of a row's numbers. A user's gets the row in the form that X has."""
-    if type(model) in (MLP, Layer, Neuron):
+    if type(model).__module__.startswith("nodegrad."):
         return model
     form = row_form(X)
     return lambda row: model(form(row))
 
 
-def predict(model: Module, X: Any, jit: bool | None) -> Table:
+def predict(model: Holder, X: Any, jit: bool | None) -> Table:
     escape("calls predict, which gives plain numbers")
-    takes_several = isinstance(model, (MLP, Layer, Neuron)) and len(layers_of(model)[0][0].w) > 1
     table = as_table(X, "X")
-    one_sample = takes_several and np.ndim(X) == 1
+    if is_recording() and holds_nodes(np.asarray(X)):
+        raise TypeError(_WOULD_CUT)
+    one_sample = (model._input_count() or 1) > 1 and np.ndim(X) == 1
     function = RowFunction(on_rows(model, X), [table.T if one_sample else table])
-    if jit is None and len(table) > 50:
-        with with_grad():  # the forward pass is about half of the eager work
-            wanted = len(table) > 2 * rows_to_pay_off(function.function(*function.rows(0)))
+    if in_any_scope():
+        wanted = False  # only eager code can tell whether the outputs are part of a derivative
+    elif jit is None and len(table) > 50:  # the forward pass is about half of the eager work
+        first = with_grad(lambda: function.function(*function.rows(0)))
+        wanted = len(table) > 2 * rows_to_pay_off(first)
     else:
         wanted = bool(jit)
     if wanted:

@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
-from nodegrad.engine import Value, ops
-from nodegrad.engine.functions import FUNCTIONS
-from nodegrad.engine.modes import mode, special
+from nodegrad.engine import Value
+from nodegrad.engine.fast_paths import weighted_sums
 from nodegrad.engine.numbers import as_list
-from nodegrad.engine.tape import Place
-from nodegrad.engine.value import apply, record, split
-from nodegrad.nn.module import Module, parts
+from nodegrad.engine.op_function import FUNCTIONS
+from nodegrad.graph.names import neuron_name, weight_name
+from nodegrad.graph.neurons import Place, set_place
+from nodegrad.nn.module import Module
+from nodegrad.nn.parts import parts
 
 Activation = str | Callable[[Value], Value] | None
 Seed = int | random.Random | None
@@ -30,7 +31,7 @@ INITIALISERS: dict[str, Callable[[Any, int, int], float]] = {
 _OPS_OF_ONE = {
     name: function
     for name, function in FUNCTIONS.items()
-    if len(function.op.partials) - len(function.op.defaults) == 1
+    if len(function.op.rules) - len(function.op.defaults) == 1
 }
 
 
@@ -67,12 +68,19 @@ class Neuron(Module):
     def parameters(self) -> list[Value]:
         return [*self.w, self.b]
 
+    def _own_neurons(self) -> list[Neuron]:
+        return [self]
+
+    def _input_count(self) -> int:
+        return len(self.w)
+
     def _place(self, layer: int, position: int, family: object) -> None:
         """Name the parameters after where the neuron sits, for reports and pictures."""
+        place = Place(layer, position, self.nonlin, family)
         for j, weight in enumerate(self.w):
-            weight.label = f"w{layer}[{position},{j}]"
-        self.b.label = f"b{layer}[{position}]"
-        self.b._neuron = Place(layer, position, self.nonlin, family)
+            weight.label = weight_name(place, j)
+        self.b.label = neuron_name("b", place)
+        set_place(self.b, place)
 
     @property
     def kind(self) -> str:
@@ -103,6 +111,12 @@ class Layer(Module):
 
     def parameters(self) -> list[Value]:
         return [p for neuron in self.neurons for p in neuron.parameters()]
+
+    def _own_neurons(self) -> list[Neuron]:
+        return self.neurons
+
+    def _input_count(self) -> int:
+        return len(self.neurons[0].w)
 
     def _place(self, layer: int) -> None:
         family = object()
@@ -153,6 +167,9 @@ class MLP(Module):
     def parameters(self) -> list[Value]:
         return [p for layer in self.layers for p in layer.parameters()]
 
+    def _input_count(self) -> int:
+        return len(layers_of(self)[0][0].w)
+
     def __repr__(self) -> str:
         return f"MLP of [{', '.join(map(repr, self.layers))}]"
 
@@ -165,29 +182,17 @@ def layers_of(model: Module) -> list[list[Neuron]]:
     if isinstance(model, MLP):
         return [layer for part in model.layers for layer in layers_of(part)]
     if isinstance(model, (Layer, Neuron)):
-        return [model.neurons if isinstance(model, Layer) else [model]]
+        return [model._own_neurons()]
     return [part.neurons for _, part in parts(model, deep=True) if isinstance(part, Layer)]
 
 
 def _fire(neurons: Sequence[Neuron], x: Any) -> list[Value]:
     """Each neuron's output. They share the work of reading `x`."""
-    x, watched = as_list(x), special and mode.watcher
+    x = as_list(x)
     if x and isinstance(x[0], (list, tuple)):
         raise TypeError("a model is called on one sample; for a table, write model.predict(X)")
-    inputs, numbers, kind = ((), (), None) if watched else split(x, "a neuron's input")
     outputs = []
-    for neuron in neurons:
-        w, b = neuron.w, neuron.b
-        if len(w) != len(x):
-            raise ValueError(f"this neuron takes {len(w)} input(s), but was given {len(x)}")
-        try:
-            data = None if watched else (*[weight._data for weight in w], *numbers, b._data)
-        except AttributeError:  # the user has put a plain number among the parameters
-            data = None
-        if data:
-            z = record(ops.DOT, (*w, *inputs, b), data, kind or type(b))
-        else:
-            z = apply(ops.DOT, (*w, *x, b))
+    for neuron, z in zip(neurons, weighted_sums(neurons, x)):  # noqa: B905
         if neuron.nonlin:
             activation = neuron.activation or "relu"
             z = getattr(z, activation)() if isinstance(activation, str) else activation(z)

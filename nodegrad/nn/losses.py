@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from nodegrad.engine import functions
 from nodegrad.engine.functions import NODES
-from nodegrad.engine.numbers import as_list, is_number
+from nodegrad.engine.numbers import as_array, as_list, is_number
 
 
 def mse(output: Any, target: Any) -> Any:
@@ -47,7 +47,7 @@ def binary_cross_entropy_with_logits(output: Any, target: Any) -> Any:
 
 def cross_entropy(output: Any, target: Any) -> Any:
     """−log softmax(output)[target], for logits and the index of a class."""
-    logits, (index, *others) = as_list(output), as_list(target)
+    logits, (index, *others) = _vector(output), _vector(target)
     if others:
         raise ValueError("cross_entropy takes a class index: for one-hot y, pass y.argmax(axis=1)")
     if len(logits) < 2:
@@ -98,7 +98,7 @@ def _check(loss: Callable[[Any, Any], Any], target: Any, outputs: int) -> None:
 
 
 def _pairs(output: Any, target: Any, loss: Callable[[Any, Any], Any]) -> list[tuple[Any, Any]]:
-    outputs, targets = as_list(output), as_list(target)
+    outputs, targets = _vector(output), _vector(target)
     if len(outputs) != len(targets):
         raise ValueError(
             f"{loss.__name__} needs a target for each output, but got {len(targets)} for "
@@ -107,6 +107,11 @@ def _pairs(output: Any, target: Any, loss: Callable[[Any, Any], Any]) -> list[tu
     for y in targets:
         _check(loss, y, len(outputs))
     return list(zip(outputs, targets, strict=True))
+
+
+def _vector(x: Any) -> list[Any]:
+    """A column counts as a row does."""
+    return as_list(as_array(x)[:, 0] if getattr(x, "shape", ())[1:] == (1,) else x)
 
 
 def _weighted(weights: list[Any], terms: list[Any]) -> Any:

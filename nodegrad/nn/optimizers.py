@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from nodegrad.engine import Value
+from nodegrad.engine.node import is_leaf, numbers_of, set_numbers
 from nodegrad.engine.numbers import as_float
 from nodegrad.engine.primitives import ARRAYS
-from nodegrad.support.atomic import assignment
 
 Update = tuple[Any, list[Any]]  # the new weights, and the new state
 
@@ -33,7 +33,7 @@ class Optimizer:
         if not hasattr(params, "__iter__"):
             raise TypeError("an optimizer takes a list of Values, such as model.parameters()")
         self.params = list(dict.fromkeys(params))
-        if not self.params or not all(isinstance(p, Value) and not p._rule for p in self.params):
+        if not self.params or not all(isinstance(p, Value) and is_leaf(p) for p in self.params):
             raise ValueError(
                 "an optimizer takes one or more leaf Values, such as model.parameters()"
             )
@@ -49,7 +49,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter from its `.grad`. If any would not be finite, none changes."""
-        weights = np.array([p._data for p in self.params])
+        weights = np.array(numbers_of(self.params))
         grads = np.array([p.grad for p in self.params], dtype=float)
         with np.errstate(all="ignore"):
             weights, state = self.update(
@@ -58,7 +58,7 @@ class Optimizer:
         if not np.isfinite(weights).all():
             raise Diverged("this step would make a weight infinite or NaN")
         self.state, self.steps = np.reshape(state, self.state.shape), self.steps + 1
-        assignment(self.params, "_data", weights.tolist())()
+        set_numbers(self.params, weights.tolist())
 
     def rate(self) -> float:
         return _within("lr", self.lr)

@@ -11,18 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nodegrad.engine import Value
-from nodegrad.nn.layers import Layer, Neuron
-from nodegrad.nn.module import Module, parts
+from nodegrad.nn.parts import Holder, parts
 
 
-def named_parameters(model: Module) -> dict[str, NDArray[Any]]:
+def named_parameters(model: Holder) -> dict[str, NDArray[Any]]:
     """Arrays of nodes. Lists of nodes, and lists of those, become one array."""
     named: list[tuple[str, Any]] = []
     loose: dict[tuple[Any, ...], dict[tuple[int, ...], Value]] = defaultdict(dict)
     taken: set[Value] = set()
     for path, part in parts(model, deep=True):
-        if isinstance(part, (Layer, Neuron)):
-            neurons = part.neurons if isinstance(part, Layer) else [part]
+        if isinstance(part, Holder) and (neurons := part._own_neurons()):
             if neurons[0].b not in taken:
                 named.append((_key(*path, "weight"), np.array([neuron.w for neuron in neurons])))
                 named.append((_key(*path, "bias"), np.array([neuron.b for neuron in neurons])))
@@ -53,14 +51,14 @@ def _key(*path: Any) -> str:
     return ".".join(map(str, path))
 
 
-def state_dict(model: Module) -> dict[str, NDArray[np.float64]]:
+def state_dict(model: Holder) -> dict[str, NDArray[np.float64]]:
     return {
         key: np.reshape([p.data for p in nodes.flat], nodes.shape)
         for key, nodes in named_parameters(model).items()
     }
 
 
-def load_state_dict(model: Module, state: Mapping[str, Any]) -> None:
+def load_state_dict(model: Holder, state: Mapping[str, Any]) -> None:
     named = named_parameters(model)
     if set(named) != set(state):
         missing, extra = sorted(set(named) - set(state)), sorted(set(state) - set(named))
@@ -80,7 +78,7 @@ def load_state_dict(model: Module, state: Mapping[str, Any]) -> None:
             p.data = number
 
 
-def weights(model: Module) -> list[Value]:
+def weights(model: Holder) -> list[Value]:
     """The parameters that `l2` shrinks: all but those named like b1, b_out or hidden_bias."""
     is_bias = re.compile(r"(^|[._])(b|bias|biases)\d*(_\w*)?(\.\d+)*$").search
     named = named_parameters(model)

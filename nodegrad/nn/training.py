@@ -12,15 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.compiler import CannotCompile
+from nodegrad.compiler.cost import rows_to_pay_off
 from nodegrad.engine import Value
-from nodegrad.engine.backward import nodes
 from nodegrad.engine.modes import with_grad
 from nodegrad.engine.numbers import as_float, as_list, is_number
-from nodegrad.jit import CannotCompile
+from nodegrad.engine.scopes import Scope
+from nodegrad.engine.topological import nodes
 from nodegrad.nn import losses, state
 from nodegrad.nn.data import Table, as_samples, row_form
 from nodegrad.nn.descent import Descent
-from nodegrad.nn.inference import RowFunction, fall_back, on_rows, rows_to_pay_off
+from nodegrad.nn.inference import RowFunction, fall_back, on_rows
 from nodegrad.nn.module import Module
 from nodegrad.nn.optimizers import Adam, Optimizer
 from nodegrad.support.progress import Progress
@@ -79,15 +81,17 @@ def fit(
     _check_settings(epochs, batch_size, l2, validation, schedule=schedule, callback=callback)
     optimizer = Adam(model.parameters(), lr=0.01) if optimizer is None else optimizer
     loss = _loss_function(loss)
-    with with_grad():
-        sample_loss, tables, first = _prepare(model, loss, X, y)
+    trained = frozenset(getattr(optimizer, "params", ()))
+
+    def train() -> History:
+        sample_loss, tables, first = _prepare(model, loss, trained, X, y)
         _check_optimizer(optimizer, model, first)
         count, weights = len(tables[0]), state.weights(model) if l2 else []
         size = min(int(batch_size or count), count)
         descent = Descent(sample_loss, tables, optimizer, weights, float(l2) / count, size)
         run = _Run(descent, shuffle, seed, schedule, callback, jit)
         if validation is not None:
-            held_out = _prepare(model, loss, *validation, "the validation ")
+            held_out = _prepare(model, loss, trained, *validation, "the validation ")
             run.validation = RowFunction(*held_out[:2])
         with Progress(epochs, "training", progress) as bar:
             try:
@@ -95,7 +99,9 @@ def fit(
             finally:
                 model.zero_grad()
                 optimizer.zero_grad()
-    return run.history
+        return run.history
+
+    return with_grad(train)
 
 
 class _Run:
@@ -141,7 +147,7 @@ class _Run:
 
     def _is_undisturbed(self) -> bool:
         """Whether none of the user's code can read or change anything between epochs."""
-        from nodegrad.jit.surroundings import Surroundings
+        from nodegrad.compiler.tracing.surroundings import Surroundings
 
         try:
             return not self.callback and Surroundings(self.schedule).is_fixed
@@ -164,7 +170,7 @@ class _Run:
             self.descent.native = None
             if self.validation:
                 self.validation.native = None
-            fall_back(refusal, self.jit, "training", depth=5)
+            fall_back(refusal, self.jit, "training", depth=7)
 
     def _rates(self, first: int, count: int) -> list[float]:
         if not self.schedule:
@@ -191,18 +197,22 @@ def _loss_function(loss: str | Loss) -> Loss:
 
 
 def _prepare(
-    model: Module, loss: Loss, X: Any, y: Any, prefix: str = ""
+    model: Module, loss: Loss, trained: frozenset[Value], X: Any, y: Any, prefix: str = ""
 ) -> tuple[Loss, tuple[Table, Table], Any]:
     """The loss as a function of a row of each table, the tables, and the first row's loss."""
     tables = as_samples(X, y, prefix)
     output_for, target_form = on_rows(model, X), row_form(y)
 
-    def sample_loss(x: Any, target: Any) -> Any:
+    def loss_of(x: Any, target: Any) -> Any:
         return loss(output_for(x), target[0] if len(target) == 1 else target_form(target))
+
+    def sample_loss(x: Any, target: Any) -> Any:
+        # A derivative that the model or the loss takes must then give nodes.
+        return Scope(trained).run(loss_of, x, target)
 
     X, y = tables
     if loss in losses.BY_NAME.values() and (loss is not losses.cross_entropy or y.shape[1] == 1):
-        outputs = len(as_list(output_for(X[0].tolist())))
+        outputs = len(as_list(Scope(trained).run(output_for, X[0].tolist())))
         allowed = losses.TARGETS[loss].test(y, outputs)
         if not allowed.all() and (outputs > 1 or loss is not losses.cross_entropy):
             row, column = np.argwhere(~allowed)[0]

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from nodegrad.engine.ops import ADD, DOT, MUL, SUB, SUM
-from nodegrad.engine.tape import Tape
+from nodegrad.engine.ops import ADD, DOT, MUL, SUB, SUM, split_dot
+from nodegrad.graph.tape import Tape
 from nodegrad.support.words import plural
 from nodegrad.viz.style import glyph
 
@@ -54,7 +54,7 @@ def fold(tape: Tape, keep: Sequence[int]) -> list[Box]:
     """Few enough boxes to read. The root and the nodes in `keep` get boxes of their own."""
     root = len(tape) - 1
     leaves = [i for i, op in enumerate(tape.ops) if op is None]
-    named = [i for i, node in enumerate(tape.nodes) if node.label]
+    named = [i for i in range(len(tape)) if tape.own_label(i)]
     context = [j for i in keep[:6] if len(tape.inputs[i]) < 3 for j in tape.inputs[i]]
     alone = {root, *keep, *(j for j in context if j is not None)}
     alone.update(leaves if len(leaves) <= 6 else (), named if len(named) <= 10 else ())
@@ -124,8 +124,8 @@ def _network_groups(tape: Tape) -> tuple[dict[int, Hashable], dict[Hashable, str
             runs = f", run {uses[place]:,} times" if uses[place] > 1 else ""
             titles[key] = f"layer {numbers[place.family]}\n{what}{runs}"
         if role == "z":
-            inputs = tape.inputs[i]
-            for j in (*inputs[: len(inputs) // 2], inputs[-1]):
+            weights, _, bias = split_dot(tape.inputs[i])
+            for j in (*weights, *bias):
                 if j is not None and tape.ops[j] is None:
                     keys[j] = key
     return keys, titles
@@ -138,10 +138,10 @@ def _runs(tape: Tape, apart: Collection[int]) -> list[int]:
         op, users = tape.ops[i], tape.consumers[i]
         if op is None or len(users) != 1 or i in apart or users[0] in apart:
             continue
-        user = tape.nodes[users[0]]
-        is_term = user._rule in _ADDITIVE and (op is MUL or op in _ADDITIVE)
-        if is_term or (user._rule is op and user._op == tape.nodes[i]._op):
-            head[i] = head[users[0]]
+        (user,) = users
+        is_term = tape.ops[user] in _ADDITIVE and (op is MUL or op in _ADDITIVE)
+        if is_term or (tape.ops[user] is op and tape.symbol(user) == tape.symbol(i)):
+            head[i] = head[user]
     return head
 
 
@@ -149,8 +149,7 @@ def _kind(tape: Tape, run: list[int]) -> str:
     ops = {tape.ops[i] for i in run}
     if len(run) > 1 and tape.ops[run[-1]] in _ADDITIVE:
         return "weighted sum" if MUL in ops or DOT in ops else "sum"
-    node = tape.nodes[run[-1]]
-    return glyph(node._op).replace("**", "^")
+    return glyph(tape.symbol(run[-1])).replace("**", "^")
 
 
 def _run_title(tape: Tape, run: list[int], repeats: int) -> str:
@@ -167,7 +166,7 @@ def _cut(
     box_of = {i: b for b, box in enumerate(boxes) for i in box.members}
     start = list(dict.fromkeys(box_of[i] for i in centres))
     shown = {*start, *(box_of[i] for i in keep)}
-    after = {i for b in start for i in boxes[b].members}
+    after = tape.downstream(i for b in start for i in boxes[b].members)
 
     # Walk each way on its own. Turning round at a much-used leaf would lead everywhere.
     walks: list[tuple[Sequence[Sequence[int | None]], list[int]]]
@@ -183,8 +182,6 @@ def _cut(
 
     hidden = [Box([], "hidden, earlier"), Box([], "hidden, later")]
     for i in range(len(tape)):
-        if not after.isdisjoint(tape.inputs[i]):
-            after.add(i)
         if box_of[i] not in shown:
             hidden[i in after].members.append(i)
     return [boxes[b] for b in sorted(shown)] + [box for box in hidden if box.members]

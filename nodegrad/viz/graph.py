@@ -94,7 +94,7 @@ def _add_box(
 
 def _add_circle(graph: Digraph, scene: Scene, b: int) -> None:
     (i,) = scene.boxes[b].members
-    bad_rule = i in scene.culprits and i in scene.rows and "its rule" in scene.rows[i].note
+    bad_rule = i in scene.culprits and i in scene.rows and scene.rows[i].fault == "rule"
     text, colour = scene.op_text(i), style.ALARM if bad_rule else style.DARK
     look = {"fillcolor": colour, "color": colour, "fontcolor": "white", "margin": "0.02"}
     look |= {"shape": "circle" if len(text) <= 4 else "ellipse", "width": "0.33", "height": "0.33"}
@@ -119,7 +119,7 @@ def _add_link(graph: Digraph, scene: Scene, k: int, link: Link, look: dict[str, 
         graph.edge(f"c{k}", target, id=f"e{k}", color="#B6BBC4")
         return
     if circle:
-        look = look | {"label": dot_label([f" ∂ {number(scene.slopes(i)[position])} "])}
+        look = look | {"label": dot_label([f" ∂ {number(scene.partials(i)[position])} "])}
     if len(scene.tape.inputs[i]) == 1:
         look = look | {"weight": "4"}  # keeps an activation level with its sum
     if scene.detailed and graph.graph_attr["rankdir"] == "LR":

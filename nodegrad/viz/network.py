@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from itertools import pairwise
 
 from nodegrad.engine import Value
-from nodegrad.engine.gradients import float_gradients
-from nodegrad.engine.tape import Tape
+from nodegrad.engine.ops import split_dot
+from nodegrad.graph.gradients import float_sweep
+from nodegrad.graph.tape import Tape
 from nodegrad.nn import Module, Neuron
 from nodegrad.nn.layers import layers_of
 from nodegrad.viz import style
@@ -74,9 +76,9 @@ def _add_weights(
 ) -> None:
     for k, (before, after) in enumerate(pairwise(spots)):
         pairs = [(j, n) for n in after for j in before if j is not None and n is not None]
-        scale = style.largest(w._data for neuron in layers[k] for w in neuron.w)
+        scale = style.largest(w.data for neuron in layers[k] for w in neuron.w)
         for j, n in pairs:
-            weight = layers[k][n].w[j]._data
+            weight = layers[k][n].w[j].data
             size = style.share(weight, scale) ** 2
             look = {
                 "penwidth": f"{0.5 + 2.8 * size:.2f}",
@@ -107,7 +109,7 @@ class _Readings:
 
     def __init__(self, layers: list[list[Neuron]], loss: Value, sample: int) -> None:
         self.tape = tape = Tape(loss)
-        self.grads = float_gradients(tape)
+        self.grads = defaultdict(float, float_sweep(tape).totals)
         self.layers = layers
         runs = [[self._sums(neuron) for neuron in layer] for layer in layers]
         self.count = max(len(sums) for layer in runs for sums in layer)
@@ -124,16 +126,14 @@ class _Readings:
 
     def _sums(self, neuron: Neuron) -> list[int]:
         """The neuron's weighted sum in each sample."""
-        tape, bias = self.tape, self.tape.index.get(neuron.b)
-        users = [] if bias is None else tape.consumers[bias]
-        ends = tape.index.get(neuron.w[0]), bias
-        sums = (i for i in users if (tape.inputs[i][0], tape.inputs[i][-1]) == ends)
-        return [i for i in sums if len(tape.inputs[i]) == 2 * len(neuron.w) + 1]
+        tape, weights = self.tape, tuple(map(self.tape.index.get, neuron.w))
+        sums = tape.weighted_sums.get(tape.index.get(neuron.b, -1), [])
+        return [i for i in sums if split_dot(tape.inputs[i])[0] == weights]
 
     def card(self, k: int, n: int) -> tuple[list[str], dict[str, str]]:
         if k == 0:
             i = next((i for i in self.z[0] if i is not None), None)
-            x = "?" if i is None else number(self.tape.operands[i][len(self.layers[0][0].w) + n])
+            x = "?" if i is None else number(split_dot(self.tape.operands[i])[1][n])
             return [f"x[{n}] = {x}"], {}
         i = self.z[k - 1][n]
         if i is None:
@@ -143,7 +143,7 @@ class _Readings:
             if self.layers[k - 1][n].nonlin and self.tape.consumers[i]
             else i
         )
-        z, activation, delta = self.tape.nodes[i]._data, self.tape.nodes[a]._data, self.grads[i]
+        z, activation, delta = self.tape.values[i], self.tape.values[a], self.grads[i]
         fill, outline = style.card_colours(delta, self.scale)
         lines = [
             f"z = {number(z)}",

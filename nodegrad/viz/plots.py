@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from nodegrad.engine import Value
-from nodegrad.engine.gradients import grad
 from nodegrad.engine.modes import no_grad
 from nodegrad.engine.primitives import one_by_one
+from nodegrad.graph.gradients import grad
 from nodegrad.nn import History, Module
 from nodegrad.nn.data import as_samples
 from nodegrad.nn.layers import layers_of

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from nodegrad.engine import Value
 from nodegrad.engine.closures import CLOSURE
-from nodegrad.engine.tape import Tape
+from nodegrad.graph.sweep import FloatSweep
+from nodegrad.graph.tape import Tape
 from nodegrad.viz import fold
 from nodegrad.viz.style import clean, glyph, largest, number
 
@@ -41,11 +42,10 @@ class Scene:
     ) -> None:
         self.tape = tape = Tape(root)
         self.report = report
-        self.values = [node._data for node in tape.nodes]
-        self.grads = [float(node.grad) for node in tape.nodes]
+        self.values, self.grads = tape.values, tape.grads()
         # A leaf may hold a gradient from some other graph, so only results tell.
         self.has_grads = any(g for g, op in zip(self.grads, tape.ops, strict=True) if op)
-        self.has_grads |= bool(root.grad)
+        self.has_grads |= bool(self.grads[-1])
         self.scale = largest(self.grads)
         rows = report.rows if report is not None else []
         self.rows = {tape.index[row.node]: row for row in rows if row.node in tape.index}
@@ -63,7 +63,8 @@ class Scene:
         elif self.detailed:
             self.detailed = sum(fold.arrow_lengths(tape)) <= _DETAILED_SPAN
         self.links = self._link()
-        self._slopes: dict[int, Sequence[float]] = {}
+        self._partials: dict[int, Sequence[float]] = {}
+        self._steps: dict[tuple[int, float], FloatSweep] = {}
 
     def _choose_boxes(self, depth: int | None, focus: Any, full: bool) -> list[fold.Box]:
         tape = self.tape
@@ -112,23 +113,27 @@ class Scene:
         plain.report, plain.culprits = None, set()
         return plain
 
-    def slopes(self, i: int) -> Sequence[float]:
-        if i not in self._slopes:
-            self._slopes[i] = self.tape.slopes(i)
-        return self._slopes[i]
+    def partials(self, i: int) -> Sequence[float]:
+        if i not in self._partials:
+            self._partials[i] = self.tape.partials(i)
+        return self._partials[i]
 
     def flow(self, link: Link, grads: Sequence[float]) -> float:
         """The gradient that goes back along a link, or 0 for a bundle, which has no one sign."""
         (i, position), *others = link.uses
         if others or link.source is None or not grads[i]:
             return 0.0
-        return grads[i] * slope if (slope := self.slopes(i)[position]) else 0.0
+        if (i, grads[i]) not in self._steps:
+            sweep = self._steps[i, grads[i]] = FloatSweep(self.tape)
+            sweep.add(i, grads[i])
+            sweep.visit(i)
+        return self._steps[i, grads[i]].flows.get((i, position), 0.0)
 
     def op_text(self, i: int) -> str:
         """The op's symbol. Where constants get no arrows, it shows them too."""
         op, inputs, operands = self.tape.ops[i], self.tape.inputs[i], self.tape.operands[i]
         assert op is not None
-        symbol = glyph(clean((self.tape.nodes[i]._op or "?") if op is CLOSURE else op.symbol, 24))
+        symbol = glyph(clean((self.tape.symbol(i) or "?") if op is CLOSURE else op.symbol, 24))
         if self.detailed or len(inputs) != 2 or None not in inputs:
             return symbol
         constant = number(operands[inputs.index(None)])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from nodegrad.engine.gradients import float_gradients
+from nodegrad.engine.ops import DOT, split_dot
+from nodegrad.graph.gradients import float_sweep
 from nodegrad.viz import graph, style
 from nodegrad.viz.scene import Scene
 from nodegrad.viz.style import number
@@ -32,7 +34,8 @@ class Story:
 
     def __init__(self, scene: Scene) -> None:
         self.scene, self.tape = scene, scene.tape
-        self.fresh = float_gradients(self.tape)
+        self.sweep = float_sweep(self.tape)
+        self.fresh = [self.sweep.totals.get(i, 0.0) for i in range(len(self.tape))]
         # A leaf adds this pass to what it held before, so the story starts it from there.
         self.running = [0.0] * len(self.tape)
         self.final = self.fresh
@@ -86,15 +89,14 @@ class Story:
         symbol = style.glyph(op.symbol)
         if symbol in _INFIX and len(operands) == 2:
             work = f"{_factor(operands[0])} {symbol} {_factor(operands[1])}"
-        elif op.name == "dot":
-            n = len(operands) // 2
-            terms = [
-                f"{_factor(operands[k])} × {_factor(operands[n + k])}" for k in range(min(n, 4))
-            ]
-            work = " + ".join(terms + ["…"] * (n > 4) + [_factor(b) for b in operands[2 * n :]])
+        elif op is DOT:
+            weights, inputs, bias = split_dot(operands)
+            pairs = zip(weights[:4], inputs, strict=False)
+            terms = [f"{_factor(w)} × {_factor(x)}" for w, x in pairs] + ["…"] * (len(weights) > 4)
+            work = " + ".join([*terms, *map(_factor, bias)])
         else:
             shown = [*map(number, operands[:6]), *["…"] * (len(operands) > 6)]
-            work = f"{style.clean(self.tape.nodes[i]._op)}({', '.join(shown)})"
+            work = f"{style.clean(self.tape.symbol(i))}({', '.join(shown)})"
         label = self.scene.label(i)
         return f"{label} = " * bool(label) + f"{work} = {number(self.scene.values[i])}"
 
@@ -137,14 +139,17 @@ class Story:
         return step
 
     def _add_flow(self, i: int, position: int, j: int, lines: list[str] | None) -> None:
-        arriving, slope, had = self.fresh[i], self.scene.slopes(i)[position], self.running[j]
-        flow = arriving * slope if arriving and slope else 0.0
+        had, flow = self.running[j], self.sweep.flows.get((i, position), 0.0)
         self.running[j] += flow
         if lines is not None:
-            lines.append(
-                f"grad of {self._name(j)}:  {number(had)} so far  +  {_factor(arriving)} arriving"
-                f"  ×  {_factor(slope)} local  =  {number(self.running[j], signed=True)}"
-            )
+            arriving, partial = self.fresh[i], self.scene.partials(i)[position]
+            work = f"{_factor(arriving)} arriving  ×  {_factor(partial)} local"
+            if i in self.tape.closures:
+                work = f"{_factor(flow)} from the _backward closure"
+            elif (i, position) not in self.sweep.flows and not math.isfinite(arriving + partial):
+                work = "nothing, since " + ("this side is flat" if arriving else "nothing arrived")
+            total = number(self.running[j], signed=True)
+            lines.append(f"grad of {self._name(j)}:  {number(had)} so far  +  {work}  =  {total}")
 
     def _end(self) -> Step:
         step = Step("Done", ["Every node now holds the root’s derivative with respect to it."])

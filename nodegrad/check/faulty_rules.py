@@ -1,0 +1,88 @@
+"""Judging each op's derivative rule, or closure, against the slope measured at that node."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nodegrad.check.causes import Fault, matches, where_defined
+from nodegrad.check.finite_differences import Array
+from nodegrad.check.local_derivatives import Edges
+from nodegrad.check.rerun import Rerunner
+from nodegrad.check.step_selection import agree
+from nodegrad.engine.closures import CLOSURE
+from nodegrad.graph.tape import Tape
+
+
+def measure_closures(tape: Tape, edges: Edges, rerunner: Rerunner) -> None:
+    lanes = [k for k, i in enumerate(edges.user) if tape.ops[i] is CLOSURE]
+    pairs = [(tape.nodes[edges.source[k]], tape.nodes[edges.user[k]]) for k in lanes]
+    if pairs:
+        hold = {node for pair in pairs for node in pair}
+        edges.measured.put(np.array(lanes), rerunner.slopes(pairs, edges.rule[lanes], hold))
+
+
+def faulty_rules(tape: Tape, edges: Edges, with_closures: bool) -> tuple[list[Fault], Array]:
+    """The rules that are wrong, and for the others how far they are from the measurement."""
+    found, rule = edges.measured, edges.rule
+    # At a kink, any slope between the two sides is a fair convention.
+    nearest = np.clip(
+        rule, np.minimum(found.left, found.right), np.maximum(found.left, found.right)
+    )
+    fair = agree(rule, nearest, found.bound)
+    wrong = ~fair & ~np.isnan(found.slope)
+    faults = _misbehaving_closures(tape) if with_closures else []
+    already = {fault.position for fault in faults}
+    for k in np.flatnonzero(wrong).tolist():
+        if edges.user[k] not in already:
+            faults.append(_rule_fault(tape, edges, k))
+    return faults, np.where(fair, np.nan_to_num(abs(rule - nearest)), 0.0)
+
+
+def _rule_fault(tape: Tape, edges: Edges, k: int) -> Fault:
+    i, position, found = edges.user[k], edges.position[k], edges.measured
+    op, given = tape.ops[i], float(edges.rule[k])
+    assert op is not None
+    rule = op.source[1 + position] if op.source else tape.closures.get(i)
+    which = f" for input {position + 1}" if len(tape.inputs[i]) > 1 else ""
+    measured = f"{found.slope[k]:.8g}"
+    if found.left[k] != found.right[k]:
+        measured = f"{found.left[k]:.8g} on the left and {found.right[k]:.8g} on the right"
+    statement = (
+        f"{_call(tape, i)}: its rule{which}{where_defined(rule, op.defined_at)} "
+        f"gives the slope {given:.8g}, but nudging gives {measured}"
+    )
+    group = (tape.op_name(i), which if op.rules else "")
+    slope, bound = float(found.slope[k]), float(found.bound[k])
+    return Fault(i, "rule", group, tape.name(i), statement, given, slope, bound)
+
+
+def _call(tape: Tape, i: int) -> str:
+    op, label = tape.ops[i], tape.label(i)
+    assert op is not None
+    call = op.describe(tape.operands[i], ".6g").replace(op.name, tape.op_name(i), 1)
+    return f"{label} = {call}" if label else call
+
+
+def _misbehaving_closures(tape: Tape) -> list[Fault]:
+    """Closures that would pass in a graph where each node is used once, with a gradient of 1."""
+    faults = []
+    for i, closure in tape.closures.items():
+        slopes = tape.partials(i)
+        size = 3 * max(map(abs, slopes), default=np.nan) or 1.0
+        if not np.isfinite(size):
+            continue
+        added = tape.try_closure(i, [1.0] + [size] * len(slopes))[1:]
+        scaled = tape.try_closure(i, [-0.75] + [0.0] * len(slopes))[1:]
+        if not _all_match(added, [size + s for s in slopes], 1e-9 * size):
+            cause = "the gradient is overwritten instead of added, so write +="
+        elif not _all_match(scaled, [-0.75 * s for s in slopes], 0):
+            cause = "the slope is not multiplied by the result's gradient, out.grad"
+        else:
+            continue
+        statement = f"{_call(tape, i)}: its closure{where_defined(closure)} is at fault"
+        faults.append(Fault(i, "rule", tape.op_name(i), tape.name(i), statement, 0, 0, 0, cause))
+    return faults
+
+
+def _all_match(found: list[float], expected: list[float], bound: float) -> bool:
+    return all(matches(a, b, bound) for a, b in zip(found, expected, strict=True))

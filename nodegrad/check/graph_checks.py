@@ -1,0 +1,215 @@
+"""`gradcheck` and `check_op`: the ways to hand the checker a graph."""
+
+from __future__ import annotations
+
+import inspect
+import random
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nodegrad.check.report import Report
+from nodegrad.check.rerun import Rerunner
+from nodegrad.check.tape_checks import check_tape
+from nodegrad.check.verdicts import Claims
+from nodegrad.engine import Value
+from nodegrad.engine.functions import dot
+from nodegrad.engine.guard import require_recorded
+from nodegrad.engine.modes import with_grad
+from nodegrad.engine.node import numbers_of
+from nodegrad.engine.numbers import as_float, is_number
+from nodegrad.engine.op_function import OpFunction
+from nodegrad.engine.primitives import NO_ANSWER
+from nodegrad.engine.scopes import Scope
+from nodegrad.graph.names import element_name
+from nodegrad.graph.tape import Tape
+from nodegrad.support.atomic import undoing
+from nodegrad.support.nesting import flatten, unflatten
+
+# Both signs, near 0 and 1, and out in the tails, at no round number where two formulas might meet.
+_SPREAD = (0.7, -1.3, 0.23, -0.41, 2.9, -3.7, 1.1, 0.93, 0.0043, -0.017, 11.3, -14.9, 67.1, 523.7)
+
+
+def gradcheck(
+    target: Value | Callable[..., Any], *args: Any, claimed: Mapping[Any, Any] | None = None
+) -> Report:
+    """Compare every node's gradient with finite differences, and name the nodes at fault.
+
+    gradcheck(loss)                      the `.grad` now stored on each node under `loss`
+    gradcheck(f, 2.0, [1.0, 3.0])        builds f's graph from nodes of those shapes
+    gradcheck(loss, claimed={"z": 0.3})  your own numbers, by label or node
+
+    It changes no `data` and no `grad`.
+    """
+    if isinstance(target, Value):
+        if args:
+            raise TypeError("arguments go with a function; for a graph, write gradcheck(loss)")
+        return _check(_current_tape(target), claimed)
+    if not callable(target):
+        raise TypeError(
+            f"gradcheck takes the root Value of a graph, or a function, not {type(target).__name__}"
+        )
+    if not args and _parameters(target):
+        raise TypeError("give the point too, as in gradcheck(f, 0.7); check_op(f) tries many")
+    return _check_function(target, args, claimed, always_rerun=False)
+
+
+def check_op(op: Callable[..., Any], *point: Any) -> Report:
+    """Check one op at a point, or with no point at a spread of points in its domain.
+
+    `op` comes from `define_op`, or is any function of nodes, with `_backward` closures or not.
+    """
+    if point:
+        return _check_function(op, point, None, always_rerun=True)
+    reports = []
+    for candidate in _spread(len(_parameters(op)) or 1):
+        try:
+            op(*map(Value, candidate))
+        except NO_ANSWER as error:
+            problem = error
+            continue
+        reports.append((candidate, check_op(op, *candidate)))
+    if not reports:
+        message = "the op failed at every point tried, so give one: check_op(op, 0.5)"
+        raise ValueError(f"{message}. The last error was: {problem}") from problem
+    return _merge(reports)
+
+
+def _spread(count: int) -> list[tuple[float, ...]]:
+    rng = random.Random(0)
+    mixed = [tuple(rng.sample(_SPREAD * count, count)) for _ in range(2 * len(_SPREAD))]
+    return [(x,) for x in _SPREAD] if count == 1 else mixed
+
+
+def _merge(reports: list[tuple[tuple[float, ...], Report]]) -> Report:
+    """One report for many points. It speaks of, and draws, the first that fails."""
+    for point, report in reports:
+        for row in report.rows:
+            row.name += f" at {', '.join(map(str, point))}"
+    failed = [report for _, report in reports if not report]
+    first = failed[0] if failed else reports[0][1]
+    rows = [row for _, report in reports for row in report.rows]
+    scope = f"It fails at {len(failed)} of" if failed else "It holds at all"
+    return Report(rows, first.remarks, first.root, footnotes=[f"{scope} {len(reports)} points."])
+
+
+def _check_function(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    claimed: Mapping[Any, Any] | None,
+    always_rerun: bool,
+) -> Report:
+    names = _parameters(f)
+    names += [f"x{k + 1}" for k in range(len(names), len(args))]
+    leaves: list[Value] = []
+
+    def build() -> Value:
+        leaves.clear()
+        given = [_as_nodes(arg, name, leaves) for arg, name in zip(args, names, strict=False)]
+        result = Scope(set(leaves)).run(f, *given)
+        if isinstance(result, np.ndarray) and result.size == 1:
+            result = result.item()
+        if not isinstance(result, Value):
+            raise TypeError(
+                f"the function must return one Value, not {type(result).__name__}: add up several "
+                "with nodegrad.sum, and for plain NumPy functions use check_gradient"
+            )
+        return result
+
+    rerunner = Rerunner(build)
+    arguments = list(leaves)
+    tape = _current_tape(rerunner.root)
+    needs_rerun = always_rerun or bool(tape.closures)
+    if unused := [x for x in arguments if x not in tape.index]:
+        # They get rows too, as the graph may have lost them by mistake.
+        tape = Tape(with_grad(lambda: dot([1.0] + [0.0] * len(unused), [rerunner.root, *unused])))
+
+    # The function may use nodes that the user owns, such as a model's weights.
+    older = [node for node in tape.nodes if node not in rerunner.numbers]
+    restore = undoing(older, "grad")
+    try:
+        for node in older:
+            node.grad = 0.0
+        if claimed is None:
+            tape.nodes[-1].backward()
+        return _check(tape, claimed, rerunner if needs_rerun else None, arguments)
+    finally:
+        restore()
+
+
+def _check(
+    tape: Tape,
+    claimed: Mapping[Any, Any] | None,
+    rerunner: Rerunner | None = None,
+    arguments: Sequence[Value] = (),
+) -> Report:
+    root = tape.nodes[-1]
+    if claimed is not None:
+        if not claimed:
+            raise ValueError("claimed is empty, so there is nothing to check")
+        claims = {
+            tape.directory.find(key): as_float(
+                np.squeeze(number)[()] if isinstance(number, np.ndarray) else number,
+                f"the claim for {key!r}",
+            )
+            for key, number in claimed.items()
+        }
+    elif root.grad != 1 and (tape.ops[-1] or not root.grad):
+        state = "has had no backward pass" if not root.grad else "was not the last pass's root"
+        raise ValueError(f"this node {state}: call .backward() on it before gradcheck")
+    else:
+        claims = dict(enumerate(tape.grads()))
+    with np.errstate(all="ignore"):
+        return check_tape(tape, Claims(len(tape), claims, claimed is None), rerunner, arguments)
+
+
+def _current_tape(root: Value) -> Tape:
+    require_recorded(root)
+    tape = Tape(root)
+    for inputs, operands in zip(tape.inputs, tape.operands, strict=True):
+        for j, was in zip(inputs, operands, strict=True):
+            if j is not None and tape.values[j] != was and was == was:
+                raise ValueError(
+                    f"{tape.name(j)} has changed since the forward pass, from {was} to "
+                    f"{tape.values[j]}: check before the update step, or build the graph again"
+                )
+    return tape
+
+
+def _parameters(f: Callable[..., Any]) -> list[str]:
+    """The names of a function's required arguments."""
+    if isinstance(f, OpFunction):
+        count = len(f.op.rules) - len(f.op.defaults)
+        names = _parameters(f.op.source[0]) if f.op.source else []
+        numbered = ["x"] if count == 1 else [f"x{k + 1}" for k in range(count)]
+        return names if len(names) == count else numbered
+    try:
+        parameters = inspect.signature(f).parameters.values()
+    except ValueError:
+        return []
+    return [
+        "x" if p.name == "self" else p.name
+        for p in parameters
+        if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+    ]
+
+
+def _as_nodes(arg: Any, name: str, leaves: list[Value]) -> Any:
+    """`arg` with a fresh labelled leaf in place of each number or node."""
+
+    def replace(path: tuple[Any, ...], x: Any) -> Any:
+        label = name
+        for key in path:
+            label = element_name(label, [key]) if isinstance(key, int) else str(key)
+        if isinstance(x, np.ndarray) and not is_number(x):
+            return np.array(_as_nodes(x.tolist(), label, leaves), dtype=object)
+        if not isinstance(x, Value) and not is_number(x):
+            return x
+        leaf = type(x)(numbers_of([x])[0]) if isinstance(x, Value) else Value(x)
+        leaf.label = getattr(x, "label", "") or label
+        leaves.append(leaf)
+        return leaf
+
+    found, structure = flatten(arg)
+    return unflatten(structure, iter([replace(*pair) for pair in found]))

@@ -1,0 +1,10 @@
+"""From a user's scalar code to machine code.
+
+tracing/ records a run, graph/lowering.py turns that into a program, scheduling/ puts the program's
+instructions into stages, and llvm/ writes those as machine code. The files here put that to work
+for derivatives, `predict` and `fit`.
+"""
+
+from nodegrad.graph.program import CannotCompile
+
+__all__ = ["CannotCompile"]

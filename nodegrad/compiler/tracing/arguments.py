@@ -1,0 +1,61 @@
+"""A function's other arguments, split into numbers that may change and a form that may not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from nodegrad.support.nesting import flatten, unflatten
+
+
+class Arguments:
+    """`form` is what a recording is good for, `numbers` what it reads at each call.
+
+    Floats and arrays of them are numbers. With `baked` nothing is: that serves a function which
+    branches on its arguments, at the price of a recording for each value.
+    """
+
+    def __init__(self, given: Any, baked: bool) -> None:
+        self.baked = baked
+        self.pieces: list[Any] = []
+        self.objects: list[Any] = []  # known by identity, so they have to be watched
+        leaves, self.structure = flatten(given, lambda x: type(x) not in (tuple, list, dict))
+        self.given, self.leaves = given, [x for _, x in leaves]
+        self.form = self.structure, *map(self._form, self.leaves)
+        self.numbers = np.concatenate(self.pieces, dtype=float) if self.pieces else np.empty(0)
+
+    def _form(self, x: Any) -> Any:
+        if self._varies(x):
+            self.pieces.append((x,) if isinstance(x, float) else x.ravel())
+            return type(x), getattr(x, "shape", ())
+        if isinstance(x, (float, np.generic)) or (type(x) is np.ndarray and x.dtype != object):
+            array = np.asarray(x)
+            return type(x), array.shape, array.dtype, array.tobytes()
+        if x is None or isinstance(x, (int, str)):
+            return type(x), x
+        self.objects.append(x)
+        return id(x)
+
+    def _varies(self, x: Any) -> bool:
+        """Not ints or float32: NumPy computes with those in their own way, and we do not."""
+        if self.baked:
+            return False
+        if type(x) is np.ndarray:
+            in_order = x.ndim < 2 or x.flags.c_contiguous
+            return x.dtype == np.float64 and in_order and not np.isnan(x).any()
+        return isinstance(x, float) and x == x
+
+    def rebuilt(self, stand_ins: Iterator[Any]) -> Any:
+        """The arguments again, with a stand-in for each of `numbers`."""
+
+        def replace(x: Any) -> Any:
+            if not self._varies(x):
+                return x
+            if isinstance(x, float):
+                return next(stand_ins)
+            return np.fromiter(islice(stand_ins, x.size), object, x.size).reshape(x.shape)
+
+        return unflatten(self.structure, map(replace, self.leaves))

@@ -1,0 +1,170 @@
+"""Recording one run of a user's function, and refusing what a recording would get wrong."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import chain
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nodegrad.compiler import CannotCompile
+from nodegrad.compiler.tracing.stand_ins import TESTS, Condition, StandIn
+from nodegrad.engine import Value
+from nodegrad.engine.apply import apply
+from nodegrad.engine.modes import Watcher, with_grad
+from nodegrad.engine.node import is_leaf, numbers_of, operands
+from nodegrad.engine.numbers import is_number
+from nodegrad.engine.op import Op
+from nodegrad.engine.scopes import enclosing, through_poles
+from nodegrad.engine.topological import in_order
+from nodegrad.graph.gradients import as_node
+from nodegrad.graph.lowering import Lowered
+from nodegrad.graph.tape import Tape
+
+MOST_NODES = 100_000
+
+_STANDARD = sys.base_prefix
+_LIBRARIES = {"nodegrad", "numpy", "scipy", "pandas", "sklearn", "matplotlib"}
+
+
+def is_library(namespace: Mapping[str, Any]) -> bool:
+    """Whether a module, given by its globals, is not the user's own."""
+    package = str(namespace.get("__name__")).partition(".")[0]
+    if package in sys.stdlib_module_names:  # a learner's file may go by such a name too
+        return str(namespace.get("__file__") or _STANDARD).startswith(_STANDARD)
+    return package in _LIBRARIES
+
+
+def _constant_op(name: str, forward: Callable[..., Any], inputs: int) -> Op:
+    return Op(name, forward, *[0.0] * inputs, flat=True, never_raises=True)
+
+
+def _comparison(test: Callable[[Any, Any], Any]) -> Op:
+    return _constant_op(test.__name__, lambda m, a, b: m.where(test(a, b), 1.0, 0.0), 2)
+
+
+_COMPARISONS = {test: _comparison(test) for test in TESTS}
+_DETACH = _constant_op("detach", lambda m, x: x, 1)
+
+
+class Recording(Watcher):
+    """The nodes that a function makes, in order."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Value] = []
+        self.copies: dict[Value, Value] = {}  # leaves that take their number from another node
+        self.outputs: list[Value] = []
+        self.refusal: CannotCompile | None = None
+
+    def run(self, function: Callable[[], Sequence[Any]]) -> None:
+        """Record `function`, which is known to work on plain numbers."""
+        try:
+            self.outputs = with_grad(lambda: list(map(_as_output, function())), self)
+        except Exception as error:
+            reason = f"the function works eagerly but not while it is recorded: {error!r}"
+            raise self.refusal or CannotCompile(reason) from error
+        if self.refusal:  # the function caught it
+            raise self.refusal
+
+    def check_against(self, eager: Sequence[float]) -> None:
+        """The recorded run must give what an eager run at the same point gave."""
+        sizes = map(abs, numbers_of(node for node in self.nodes if not is_leaf(node)))
+        slack = 1e-12 * max((size for size in sizes if size < float("inf")), default=0.0)
+        found = numbers_of(self.outputs)
+        if len(found) != len(eager) or any(
+            abs(a - b) > slack for a, b in zip(found, eager, strict=True)
+        ):
+            raise CannotCompile(
+                "the function is not deterministic: two runs at one point gave different results. "
+                "Pass in whatever changes between calls, random numbers too"
+            )
+
+    def tape(self, inputs: Sequence[Value]) -> tuple[Tape, list[Value]]:
+        """It starts with the inputs, then the other nodes that the run used but did not make."""
+        used = chain(
+            *(operands(node)[0] for node in self.nodes), self.copies.values(), self.outputs
+        )
+        known = {None, *inputs, *self.nodes}
+        outside = [node for node in dict.fromkeys(used) if node not in known]
+        tape = Tape(*self.outputs, leaves=[*inputs, *outside], order=self.nodes)
+        for leaf, source in self.copies.items():
+            if (i := tape.index.get(leaf)) is not None:
+                tape.ops[i], tape.inputs[i] = _DETACH, (tape.index[source],)
+                tape.operands[i] = (tape.values[i],)
+        return tape, outside
+
+    def lower(
+        self, lanes: Sequence[Value], shared: Sequence[Value], variables: Collection[Value]
+    ) -> tuple[Lowered, list[Value]]:
+        """The program, and the nodes after `shared` that it reads afresh at each call."""
+        tape, outside = self.tape([*lanes, *shared])
+        earlier = in_order(node for node in outside if not is_leaf(node))
+        if earlier and not set(variables).isdisjoint(earlier):
+            raise CannotCompile("it uses a node that was computed earlier from the parameters")
+        positions = [tape.index[x] for x in variables]
+        return Lowered(tape, len(lanes), len(shared) + len(outside), positions, _expand), outside
+
+    def apply(self, op: Op, operands: Sequence[Any], proceed: Callable[..., Any]) -> Any:
+        try:
+            result = proceed(op, [x.node if isinstance(x, StandIn) else x for x in operands])
+        except (ArithmeticError, ValueError):
+            if not all(map(is_number, operands)):
+                self._note("catches a domain error, which is a branch on a value")
+            raise
+        is_node = any(isinstance(x, Value) for x in operands)
+        return StandIn(result) if isinstance(result, Value) and not is_node else result
+
+    def compare(self, test: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+        if not isinstance(b, (Value, StandIn)) and not is_number(b):
+            return NotImplemented
+        result = apply(_COMPARISONS[test], (a, b))
+        kind = np.bool_ if enclosing((a, b), like_numpy=True) else bool
+        return Condition(result.node if isinstance(result, StandIn) else result, kind)
+
+    def start(self, leaf: Value, data: Any) -> Any:
+        if not isinstance(data, StandIn):
+            return data
+        self.copies[leaf] = data.node
+        return numbers_of([data.node])[0]
+
+    def made(self, node: Value, copy_of: Any = None) -> None:
+        self.nodes.append(node)
+        if copy_of is not None:
+            self.copies[node] = copy_of
+        if len(self.nodes) > MOST_NODES:
+            self.refusal = CannotCompile(f"the graph has more than {MOST_NODES:,} nodes")
+            raise self.refusal
+
+    def escape(self, what: str) -> NoReturn:
+        raise self._note(what)
+
+    def _note(self, what: str) -> CannotCompile:
+        frame = sys._getframe()
+        while frame.f_back and is_library(frame.f_globals):
+            frame = frame.f_back
+        file, line = frame.f_code.co_filename, frame.f_lineno
+        self.refusal = self.refusal or CannotCompile(
+            f"{file}:{line} {what}, which compiled code cannot follow: "
+            f"`{linecache.getline(file, line).strip()}`. Choose between values with nodegrad.where "
+            "or nodegrad.maximum, stop a gradient with .detach(), or pass jit=False"
+        )
+        return self.refusal
+
+
+def _as_output(x: Any) -> Value:
+    return x.node if isinstance(x, StandIn) else as_node(x, None)
+
+
+def _expand(op: Op, function: Callable[..., Any], numbers: Sequence[float]) -> Tape:
+    leaves, recording = [as_node(number, None) for number in numbers], Recording()
+    try:
+        through_poles(lambda: recording.run(lambda: [function(*map(StandIn, leaves))]))
+    except CannotCompile as refusal:
+        raise CannotCompile(
+            f"the op {op.name} works on plain floats only; write it with operators and nodegrad "
+            f"functions, not with math or if. {refusal}"
+        ) from None
+    return recording.tape(leaves)[0]

@@ -1,0 +1,114 @@
+"""What a function gets, while it is recorded, in place of plain numbers that will change."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from nodegrad.engine import Value, ops
+from nodegrad.engine.apply import apply
+from nodegrad.engine.modes import escape, mode
+from nodegrad.engine.numbers import is_number
+from nodegrad.engine.op import Op
+from nodegrad.engine.op_function import FUNCTIONS
+
+TESTS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+
+
+def _refuse(what: str) -> Callable[..., NoReturn]:
+    def method(*_: Any) -> NoReturn:
+        escape(what)
+        raise TypeError("this number was kept from a recording, and has no value outside it")
+
+    return method
+
+
+def _arithmetic(op: Op, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: StandIn, other: Any) -> Any:
+        if not isinstance(other, (Value, StandIn)) and not is_number(other):
+            return NotImplemented
+        return apply(op, (other, self) if reflected else (self, other))
+
+    return method
+
+
+def _compare(test: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda self, other: mode.watcher.compare(test, self, other) if mode.watcher else False
+
+
+class StandIn:
+    """Takes the place of a plain number that will differ from call to call, such as a feature."""
+
+    __slots__ = ("kind", "node")
+    __array_priority__ = -1.0
+
+    def __init__(self, node: Value, kind: type = float) -> None:
+        self.node, self.kind = node, kind
+
+    # So that the user's `isinstance(x, float)` takes the branch that it takes eagerly.
+    __class__ = property(operator.attrgetter("kind"))
+
+    __add__, __radd__ = _arithmetic(ops.ADD), _arithmetic(ops.ADD, reflected=True)
+    __sub__, __rsub__ = _arithmetic(ops.SUB), _arithmetic(ops.SUB, reflected=True)
+    __mul__, __rmul__ = _arithmetic(ops.MUL), _arithmetic(ops.MUL, reflected=True)
+    __truediv__, __rtruediv__ = _arithmetic(ops.DIV), _arithmetic(ops.DIV, reflected=True)
+    __pow__, __rpow__ = _arithmetic(ops.POW), _arithmetic(ops.POW, reflected=True)
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_compare, TESTS)
+    __bool__ = _refuse("branches on a value")
+    __float__ = __int__ = __round__ = __floor__ = __ceil__ = _refuse("needs a datum's number")
+    __str__ = __format__ = _refuse("turns a datum into text")
+    __index__ = __hash__ = _refuse("looks something up by a datum")
+
+    def __neg__(self) -> Any:
+        return apply(ops.NEG, (self,))
+
+    def __pos__(self) -> Any:
+        return self
+
+    conjugate = __pos__
+
+    def __abs__(self) -> Any:
+        return apply(ops.ABS, (self,))
+
+    def __getattr__(self, name: str) -> Any:
+        """NumPy's functions call methods such as `exp` on the elements of an array of objects."""
+        if name not in FUNCTIONS:
+            raise AttributeError(name)
+        return lambda *others: FUNCTIONS[name](self, *others)
+
+
+class Condition(StandIn):
+    """The outcome of a comparison, as 1 or 0."""
+
+    __slots__ = ()
+
+    def __and__(self, other: Any) -> Any:
+        return self._with(other, self * other > 0)
+
+    def __or__(self, other: Any) -> Any:
+        return self._with(other, StandIn.__add__(self, other) > 0)
+
+    def __xor__(self, other: Any) -> Any:
+        return self._with(other, self != other)
+
+    def __invert__(self) -> Any:
+        if self.kind is bool:  # ~True is -2, but a comparison of NumPy's floats would give False
+            _refuse("applies ~ to a comparison of plain numbers")()
+        return self._with(self, self < 1)
+
+    def _with(self, other: Any, result: Condition) -> Condition:
+        """The result is NumPy's bool if either side is."""
+        kinds = {self.kind, other.__class__}
+        if not kinds <= {bool, np.bool_}:
+            _refuse("combines a comparison and a number bit by bit")()
+        return Condition(result.node, np.bool_ if np.bool_ in kinds else bool)
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, Condition):  # Python's bools add up to 2, and NumPy's to True
+            _refuse("adds two comparisons")()
+        return StandIn.__add__(self, other)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__

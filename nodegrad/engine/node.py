@@ -1,0 +1,94 @@
+"""What a `Value` stores. It is plain data: no closure, and no cycle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from nodegrad.engine.numbers import as_float, is_number
+from nodegrad.engine.op import Op
+from nodegrad.support.atomic import assignment, undoing
+from nodegrad.support.nesting import flatten
+
+N = TypeVar("N", bound="Node")
+
+
+class Node:
+    """The base of `Value`, so that the rest of the engine need not import that."""
+
+    __slots__ = (
+        "__dict__", "__weakref__", "_data", "_left", "_left_data", "_mark", "_operation",
+        "_right", "_right_data", "grad",
+    )  # fmt: skip
+
+    grad: float
+    """How fast the result of the last backward pass changes with this node."""
+    label: str = ""
+    """The node's name in reports and pictures."""
+
+    _data: float
+    _operation: Op | None  # None on a leaf
+    # The input nodes, with None for a constant, and their numbers as they were when the op ran.
+    # A variadic op keeps a tuple of each on the left. Read them with `operands`.
+    _left: Any
+    _right: Any
+    _left_data: Any
+    _right_data: Any
+    _mark: object  # belongs to the topological sort
+    _closure: Callable[[], None] | None = None  # a `_backward` that the user has assigned
+    _unrecorded = False  # a result that `no_grad` has cut from its inputs
+    _backward: Any
+
+
+def new_leaf(kind: type[N], number: float) -> N:
+    leaf = object.__new__(kind)
+    leaf._data, leaf.grad = number, 0.0
+    leaf._operation = leaf._left = leaf._right = leaf._mark = None
+    return leaf
+
+
+def operands(node: Node) -> tuple[Sequence[Any], Sequence[float]]:
+    """The input nodes in order, with None for a constant, and the numbers that they had."""
+    if node._operation is None:
+        return (), ()
+    if node._operation.variadic:
+        return node._left, node._left_data
+    if node._right_data is None:
+        return (node._left,), (node._left_data,)
+    return (node._left, node._right), (node._left_data, node._right_data)
+
+
+def is_leaf(node: Node) -> bool:
+    return node._operation is None
+
+
+def holds_nodes(nest: Any) -> bool:
+    """Whether there is a node among some nested containers and arrays."""
+    for _, x in flatten(nest)[0]:
+        is_of_objects = hasattr(type(x), "__array__") and getattr(x, "dtype", None) == "O"
+        if any(isinstance(y, Node) for y in (x.__array__().flat if is_of_objects else [x])):
+            return True
+    return False
+
+
+# Our own tools read and write numbers with these. Using `.data` would tell a watcher that the
+# user's program has looked at one.
+
+
+def numbers_of(xs: Iterable[Any]) -> list[float]:
+    """Nodes and numbers, as floats."""
+    return [x._data if isinstance(x, Node) else _number(x) for x in xs]
+
+
+def _number(x: Any) -> float:
+    return float(x) if is_number(x) else as_float(x, "a result")  # which refuses, with advice
+
+
+def set_numbers(nodes: Iterable[Node], numbers: Iterable[float]) -> None:
+    """All of them or, on a Ctrl-C, none."""
+    assignment(nodes, "_data", numbers)()
+
+
+def keeping_numbers(nodes: Iterable[Node]) -> Callable[[], object]:
+    """Call the result, once, to put back the numbers that the nodes hold now."""
+    return undoing(nodes, "_data")
