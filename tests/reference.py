@@ -9,17 +9,10 @@ import mpmath
 from nodegrad import Value
 from nodegrad.engine.apply import apply
 from nodegrad.engine.op import TABLE
-from nodegrad.engine.primitives import Arithmetic
+from nodegrad.graph.long_floats import LongFloats
 
 OPS = list(TABLE.values())
-
-
-class Exact(Arithmetic):
-    """The `m` that runs a formula in mpmath."""
-
-    def __getattr__(self, name):
-        return getattr(mpmath, "power" if name == "pow" else name)
-
+EXACT = LongFloats(mpmath)
 
 # Where the table's formula is arranged for floats, the textbook's stands here as a second
 # opinion. Any other op is compared with its own forward formula, run in mpmath.
@@ -39,7 +32,7 @@ DEFINITIONS = {
 
 def exact(op, *xs):
     definition = DEFINITIONS.get(op.name)
-    return definition(*xs) if definition else op.forward(Exact(), *xs)
+    return definition(*xs) if definition else op.forward(EXACT, *xs)
 
 
 def exact_derivative(op, point, orders):

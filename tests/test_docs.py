@@ -5,6 +5,7 @@ import importlib
 import re
 import runpy
 import shlex
+import textwrap
 from pathlib import Path
 
 import nbformat
@@ -37,6 +38,15 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
     pyplot.close("all")
     for target in re.findall(r"\]\(([^)#]+)", text):
         assert (page.parent / target).exists()
+
+
+def test_the_derivation_quotes_the_source_as_it_is():
+    page = (ROOT / "docs/backpropagation.md").read_text("utf-8")
+    quotations = re.findall(r"^```py\n# (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    assert len(quotations) == page.count("```py\n") > 3
+    for path, quoted in quotations:
+        source = (ROOT / path).read_text("utf-8")
+        assert any(textwrap.indent(quoted, " " * width) in source for width in range(0, 20, 4))
 
 
 @pytest.mark.parametrize("module", ["", ".check", ".nn", ".testing", ".viz"])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import OPS, Exact, arity, exact, exact_derivative, points, random_graph
+from reference import EXACT, OPS, arity, exact, exact_derivative, points, random_graph
 
 import nodegrad as ng
 from nodegrad import Value
@@ -91,7 +91,7 @@ def test_random_graphs_with_shared_nodes_match_mpmath(seed):
         for i, (op, inputs) in enumerate(zip(tape.ops, tape.inputs, strict=True)):
             operands = zip(inputs, tape.operands[i], strict=True)
             xs = [mpmath.mpf(x) if j is None else values[j] for j, x in operands]
-            value = op.forward(Exact(), *xs) if op else mpmath.mpf(tape.nodes[i].data)
+            value = op.forward(EXACT, *xs) if op else mpmath.mpf(tape.nodes[i].data)
             values.append(value + step * (i == nudged))
         return values[-1]
 

@@ -16,29 +16,28 @@ from nodegrad.engine.topological import one_at_a_time, topological_sort
 from nodegrad.support.atomic import assignment, undoing
 
 
-class AllOrNothing:
-    """A `with` block around a pass. After an error or a Ctrl-C, the leaves are as they were."""
+def start_pass(leaves: list[Node], results: list[Node]) -> list[float]:
+    """Results start from 0. Returns what the leaves hold, in case the pass has to be undone."""
+    for node in results:
+        node.grad = 0.0
+    return [leaf.grad for leaf in leaves]
 
-    __slots__ = ("before", "leaves", "results")
 
-    def __init__(self, leaves: list[Node], results: list[Node]) -> None:
-        self.leaves, self.results = leaves, results
-        self.before = [leaf.grad for leaf in leaves]
+def finish_pass(
+    leaves: list[Node], results: list[Node], only: Sequence[Node] | None = None
+) -> None:
+    """Refuse a NaN on any node, or `only` on some."""
+    for leaf in leaves:
+        if leaf._closure:  # a leaf has nothing to pass back, but may mask its own gradient
+            call_closure(leaf)
+    for nodes in (leaves, results) if only is None else (only,):
+        for node in nodes:
+            if node.grad != node.grad:
+                raise nan_error(node, results)
 
-    def __enter__(self) -> None:
-        for node in self.results:
-            node.grad = 0.0
 
-    def __exit__(self, error: object, *_: object) -> None:
-        undo = True
-        try:
-            if error is None:
-                _finish(self.leaves, self.results, self.leaves + self.results)
-                undo = False
-        finally:
-            if undo:
-                zeros = [0.0] * len(self.results)
-                assignment(self.leaves + self.results, "grad", self.before + zeros)()
+def undo_pass(leaves: list[Node], results: list[Node], before: list[float]) -> None:
+    assignment(leaves + results, "grad", before + [0.0] * len(results))()
 
 
 def gradients_aside(root: Node, targets: Sequence[Node], allow_nan: bool = False) -> list[float]:
@@ -53,7 +52,7 @@ def gradients_aside(root: Node, targets: Sequence[Node], allow_nan: bool = False
             root.grad = 1.0
             for node in reversed(results):
                 pass_back(node)
-            _finish(leaves, results, () if allow_nan else targets)
+            finish_pass(leaves, results, () if allow_nan else targets)
             return [float(node.grad) for node in targets]
         finally:
             restore()
@@ -65,15 +64,6 @@ def require_recorded(*roots: Node) -> None:
             "this result was made under no_grad, so it has no graph to go back through: compute it "
             "outside that block"
         )
-
-
-def _finish(leaves: Sequence[Node], results: Sequence[Node], wanted: Sequence[Node]) -> None:
-    for leaf in leaves:
-        if leaf._closure:  # a leaf has nothing to pass back, but may mask its own gradient
-            call_closure(leaf)
-    for node in wanted:
-        if node.grad != node.grad:
-            raise nan_error(node, results)
 
 
 def nan_error(node: Node, results: Sequence[Node]) -> ValueError:

@@ -10,7 +10,7 @@ from nodegrad.engine import micrograd, ops, pickling, subclasses
 from nodegrad.engine.apply import detached
 from nodegrad.engine.comparisons import comparison, truth
 from nodegrad.engine.fast_paths import binary, pass_back, unary
-from nodegrad.engine.guard import AllOrNothing, require_recorded
+from nodegrad.engine.guard import finish_pass, require_recorded, start_pass, undo_pass
 from nodegrad.engine.methods import OpMethods
 from nodegrad.engine.modes import active_modes, escape, is_recording, mode
 from nodegrad.engine.numbers import as_float
@@ -58,10 +58,15 @@ class Value(OpMethods):
             require_recorded(self)
         with one_at_a_time:
             leaves, results = topological_sort(self)
-            with AllOrNothing(leaves, results):
+            before = start_pass(leaves, results)
+            try:
                 self.grad += 1.0
                 for node in reversed(results):
                     pass_back(node)  # the chain rule: see chain_rule.py
+                finish_pass(leaves, results)
+            except BaseException:  # an error or a Ctrl-C
+                undo_pass(leaves, results, before)
+                raise
 
     # Each of these runs an op of the table, and makes a node: see apply.py.
     __add__, __radd__ = binary(ops.ADD), binary(ops.ADD, reflected=True)
