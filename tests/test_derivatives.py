@@ -58,6 +58,10 @@ def test_higher_derivatives_follow_the_forward_pass_as_it_ran():
     assert ng.grad(ng.grad(y, x, create_graph=True)[0], x) == [12]
 
 
+def test_the_mixed_derivative_of_a_power_at_an_exponent_of_zero():
+    assert ng.hessian(lambda v: v[0] ** v[1])([4.0, 0.0])[[0, 1], [1, 0]].tolist() == [0.25, 0.25]
+
+
 def test_users_ops():
     softsign = ng.define_op("softsign", lambda x: x / (1 + abs(x)), lambda x: 1 / (1 + abs(x)) ** 2)
     assert ng.hessian(softsign)(1.0) == ng.hessian(softsign, jit=True)(1.0) == -0.25

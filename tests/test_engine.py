@@ -143,6 +143,10 @@ def test_a_nan_is_refused_and_harms_nothing():
     with pytest.raises(ValueError, match=r"NaN at the node root = sqrt\(0.0\)"):
         (root * root + w).backward()
     assert (x.grad, w.grad) == (0, 7)
+    failed = root * root
+    with pytest.raises(ValueError, match="NaN"):
+        failed.backward()
+    assert failed.grad == 0  # so that nothing takes it for the root of a finished pass
     (x * w).backward()
     assert x.grad == 2
     with pytest.raises(ValueError, match="inf and -inf"):

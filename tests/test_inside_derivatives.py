@@ -100,6 +100,15 @@ def test_the_users_own_nodes_keep_their_rules():
     assert kept[0] and kept[0] != zero
 
 
+def test_parameters_keep_their_rules_in_fit():
+    def loss(out, y):
+        assert out and out != out + 0 and type(out > 0) is bool
+        return out.log()
+
+    with pytest.raises(ValueError, match=r"log\(0.0\)"):
+        nn.fit(nn.Neuron(1, init="zeros"), [1.0], [1.0], loss)
+
+
 def test_work_handed_to_another_thread_is_inside_too():
     with ThreadPoolExecutor(1) as pool:
         f = ng.value_and_grad(lambda x: pool.submit(lambda: 9 * x if x else 2 * x).result())
@@ -139,6 +148,7 @@ def test_gradients_outside_the_domain(jit):
         assert ng.value_and_grad(lambda x: ng.where(x > 0, np.log(x), x), jit)(-1.0) == (-1, 1)
         assert math.isnan(ng.value_and_grad(lambda x: x * math.nan, jit)(1.0)[0])
         assert math.isnan(ng.value_and_grad(lambda x: np.exp(np.exp(np.exp(x))) * 0, jit)(999.0)[1])
+        assert math.isnan(ng.value_and_grad(lambda x: ng.maximum(np.log(x), 1), jit)(-1.0)[0])
         assert math.isnan(ng.hessian(np.sqrt, jit)(-1.0))
         found = ng.jacobian(lambda x: [np.sqrt(x[0]), 3 * x[1]], jit)([-1.0, 1.0])
     assert found.ravel().tolist() == approx([math.nan, 0, 0, 3], nan_ok=True)

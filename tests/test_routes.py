@@ -65,6 +65,7 @@ PLAIN = {
     ),
     "zero to a power": (lambda x, z: x**z + x**0, (0, 2), [0, 0]),
     "zero times a pole": (lambda x, z: x.sqrt() ** 2 + z, (0, 1), NAN),
+    "a level point over a pole": (lambda x, z: x.sqrt().cos() + z, (0, 1), NAN),
     "a zero factor over a pole": (lambda x, z: x.sqrt() * z, (0, 0), NAN),
     "a zero weight over a pole": (lambda x, z: ng.dot([x.sqrt(), z], [0, 1]), (0, 1), NAN),
     "a cancelled gradient over a pole": (lambda x, z: (lambda r: r - r)(x.sqrt()), (0, 1), NAN),
