@@ -17,7 +17,7 @@ from nodegrad.engine import Value
 from nodegrad.engine.functions import dot
 from nodegrad.engine.guard import require_recorded
 from nodegrad.engine.modes import with_grad
-from nodegrad.engine.node import numbers_of
+from nodegrad.engine.node import number_of
 from nodegrad.engine.numbers import as_float, is_number
 from nodegrad.engine.op_function import OpFunction
 from nodegrad.engine.primitives import NO_ANSWER
@@ -206,7 +206,7 @@ def _as_nodes(arg: Any, name: str, leaves: list[Value]) -> Any:
             return np.array(_as_nodes(x.tolist(), label, leaves), dtype=object)
         if not isinstance(x, Value) and not is_number(x):
             return x
-        leaf = type(x)(numbers_of([x])[0]) if isinstance(x, Value) else Value(x)
+        leaf = type(x)(number_of(x)) if isinstance(x, Value) else Value(x)
         leaf.label = getattr(x, "label", "") or label
         leaves.append(leaf)
         return leaf

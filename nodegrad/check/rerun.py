@@ -11,7 +11,14 @@ from nodegrad.check.finite_differences import Array, Slopes
 from nodegrad.check.step_selection import measure
 from nodegrad.engine import Value
 from nodegrad.engine.modes import Watcher, with_grad
-from nodegrad.engine.node import keeping_numbers, numbers_of, operands, set_numbers
+from nodegrad.engine.node import (
+    keeping_numbers,
+    number_of,
+    numbers_of,
+    operands,
+    set_number,
+    set_numbers,
+)
 from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.support.progress import Progress
 
@@ -28,9 +35,9 @@ class _Run(Watcher):
     def made(self, node: Value, copy_of: object = None) -> None:
         number = len(self.nodes)
         self.nodes.append(node)
-        self.values += numbers_of([node])
+        self.values.append(number_of(node))
         if number in self.pinned:
-            set_numbers([node], [self.pinned[number]])
+            set_number(node, self.pinned[number])
         if copy_of is not None:
             self.detached.append(number)
 

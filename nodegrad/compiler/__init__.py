@@ -7,4 +7,8 @@ for derivatives, `predict` and `fit`.
 
 from nodegrad.graph.program import CannotCompile
 
-__all__ = ["CannotCompile"]
+__all__ = ["CannotCompile", "Unavailable"]
+
+
+class Unavailable(CannotCompile):
+    """This computer cannot run machine code. Work goes on eagerly, even if `jit=True`."""

@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -54,6 +53,8 @@ class _Block:
     """One use of `no_grad`. That of a generator or a coroutine holds only while it is running."""
 
     def __init__(self) -> None:
+        from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR  # slow to import
+
         self.thread, self.owner = threading.get_ident(), None
         for frame in _frames(sys._getframe(1)):  # skip wrappers, to the `with` that will end it
             names = {f.f_code.co_name for f in (frame, frame.f_back) if f}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from nodegrad.engine.numbers import as_float, is_number
 from nodegrad.engine.op import Op
 from nodegrad.support.atomic import assignment, undoing
-from nodegrad.support.nesting import flatten
+from nodegrad.support.nesting import flatten, is_plain
 
 N = TypeVar("N", bound="Node")
 
@@ -64,7 +65,7 @@ def is_leaf(node: Node) -> bool:
 
 def holds_nodes(nest: Any) -> bool:
     """Whether there is a node among some nested containers and arrays."""
-    for _, x in flatten(nest)[0]:
+    for _, x in flatten(nest, is_plain)[0]:
         is_of_objects = hasattr(type(x), "__array__") and getattr(x, "dtype", None) == "O"
         if any(isinstance(y, Node) for y in (x.__array__().flat if is_of_objects else [x])):
             return True
@@ -73,6 +74,7 @@ def holds_nodes(nest: Any) -> bool:
 
 # Our own tools read and write numbers with these. Using `.data` would tell a watcher that the
 # user's program has looked at one.
+number_of: Callable[[Node], float] = attrgetter("_data")
 
 
 def numbers_of(xs: Iterable[Any]) -> list[float]:
@@ -82,6 +84,10 @@ def numbers_of(xs: Iterable[Any]) -> list[float]:
 
 def _number(x: Any) -> float:
     return float(x) if is_number(x) else as_float(x, "a result")  # which refuses, with advice
+
+
+def set_number(node: Node, number: float) -> None:
+    node._data = number
 
 
 def set_numbers(nodes: Iterable[Node], numbers: Iterable[float]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +19,8 @@ def define_op(name: str, forward: Callable[..., Any], *partials: Callable[..., A
     checker. Written with operators and `nodegrad` functions, it also compiles and has higher
     derivatives.
     """
+    import inspect  # slow to import
+
     functions = (forward, *partials)
     if not isinstance(name, str) or not partials or not all(map(callable, functions)):
         raise TypeError("write define_op(name, forward, *partials), with a partial for each input")

@@ -13,10 +13,10 @@ from nodegrad.engine.closures import CLOSURE
 from nodegrad.engine.functions import NODES
 from nodegrad.engine.guard import gradients_aside, require_recorded
 from nodegrad.engine.modes import escape, is_recording, with_grad
-from nodegrad.engine.node import numbers_of, operands, set_numbers
+from nodegrad.engine.node import number_of, numbers_of, operands, set_number
 from nodegrad.engine.numbers import is_number
 from nodegrad.graph.sweep import FloatSweep, Sweep
-from nodegrad.graph.tape import Tape
+from nodegrad.graph.tape import Inputs, Tape
 
 
 def grad(y: Value, xs: Value | Iterable[Value], create_graph: bool = False) -> list[Any]:
@@ -49,10 +49,11 @@ def node_gradients(tape: Tape, targets: Sequence[Value]) -> list[list[Value]]:
     """For each of the tape's roots, its derivative by each target."""
     positions = [tape.index.get(x, -1) for x in targets]
     inputs = tape.paths_from(i for i in positions if i >= 0)
-    partials = functools.cache(lambda i: _node_partials(tape, i, inputs[i]))
+    partials = functools.partial(_node_partials, tape, inputs)
+    shared = functools.cache(partials) if len(tape.roots) > 1 else partials
 
     def gradient(i: int) -> list[Value]:
-        root, sweep = tape.nodes[i], Sweep(inputs, partials)
+        root, sweep = tape.nodes[i], Sweep(inputs, shared)
         totals = scopes.through_poles(lambda: sweep.run([(i, 1.0)]))
         found = [as_node(totals.get(j, 0.0), root) for j in positions]
         if any(map(math.isnan, numbers_of(found))):
@@ -71,12 +72,12 @@ def as_node(x: Any, source: Any) -> Value:
     is_nan = is_number(x) and x != x
     leaf = Value(0.0 if is_nan else x)
     if is_nan:  # which `Value` would refuse
-        set_numbers([leaf], [math.nan])
+        set_number(leaf, math.nan)
     scopes.note_copy(leaf, source)
     return leaf
 
 
-def _node_partials(tape: Tape, i: int, wanted: Sequence[int | None]) -> Sequence[Any]:
+def _node_partials(tape: Tape, wanted: Sequence[Inputs], i: int) -> Sequence[Any]:
     """Node i's partials, computed from its input nodes so that they are a graph themselves."""
     op = tape.ops[i]
     if op is None or op is CLOSURE:
@@ -86,7 +87,7 @@ def _node_partials(tape: Tape, i: int, wanted: Sequence[int | None]) -> Sequence
         )
     inputs = list(map(_as_it_was, *operands(tape.nodes[i])))
     try:
-        return op.partials(NODES, inputs, wanted)
+        return op.partials(NODES, inputs, wanted[i])
     except (ArithmeticError, ValueError):  # on constants alone, as in the log of a negative base
         escape("meets a derivative that does not exist")
         return tape.partials(i)
@@ -96,4 +97,4 @@ def _as_it_was(x: Value | None, number: float) -> Any:
     """An input as the forward pass saw it, even if its `.data` has changed since."""
     if x is None:
         return number
-    return x if numbers_of([x]) == [number] else record(ops.POS, (x,), (number,), type(x))
+    return x if number_of(x) == number else record(ops.POS, (x,), (number,), type(x))

@@ -40,7 +40,7 @@ class Sweep:
         inputs, totals = self.inputs[i], self.totals
         is_reached = not totals.keys().isdisjoint(inputs) if self.forward else i in totals
         if is_reached and inputs.count(None) < len(inputs):
-            for position, (j, partial) in enumerate(zip(inputs, self.partials(i), strict=True)):
+            for position, (j, partial) in enumerate(zip(inputs, self.partials(i))):  # noqa: B905
                 if j is not None and partial is not FLAT:
                     source, target = (j, i) if self.forward else (i, j)
                     if source in totals:

@@ -91,11 +91,13 @@ class Tape:
 
     def paths_from(self, sources: Iterable[int | None]) -> list[Inputs]:
         """`inputs`, with None for each that depends on none of the sources."""
-        live = self.downstream(sources)
-        return [
-            inputs if live.issuperset(inputs) else tuple(j if j in live else None for j in inputs)
-            for inputs in self.inputs
-        ]
+        live, paths = set(sources) - {None}, self.inputs.copy()
+        for i, inputs in enumerate(paths):  # in order, so that one pass is enough
+            if not live.issuperset(inputs):
+                paths[i] = tuple([j if j in live else None for j in inputs])
+            if not live.isdisjoint(inputs):
+                live.add(i)
+        return paths
 
     # Names
 

@@ -14,6 +14,8 @@ from nodegrad.engine.node import is_leaf
 class Holder:
     """The base of `Module`, so that the code behind its methods need not import that."""
 
+    _columns: list[str] | None = None  # the names of the columns that `fit` was given
+
     def __call__(self, x: Any) -> Any:
         raise TypeError(f"{type(self).__name__} needs a method __call__(self, x) for one sample")
 

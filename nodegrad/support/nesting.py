@@ -27,6 +27,11 @@ def flatten(
     return leaves, walk(nest, (), ())
 
 
+def is_plain(x: Any) -> bool:
+    """Whether a list or tuple holds numbers and text alone, so that a search can skip it."""
+    return type(x) in (list, tuple) and set(map(type, x)) <= {float, int, bool, str}
+
+
 def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)

@@ -15,7 +15,7 @@ from nodegrad.compiler.tracing.stand_ins import TESTS, Condition, StandIn
 from nodegrad.engine import Value
 from nodegrad.engine.apply import apply
 from nodegrad.engine.modes import Watcher, with_grad
-from nodegrad.engine.node import is_leaf, numbers_of, operands
+from nodegrad.engine.node import is_leaf, number_of, numbers_of, operands
 from nodegrad.engine.numbers import is_number
 from nodegrad.engine.op import Op
 from nodegrad.engine.scopes import enclosing, through_poles
@@ -128,7 +128,7 @@ class Recording(Watcher):
         if not isinstance(data, StandIn):
             return data
         self.copies[leaf] = data.node
-        return numbers_of([data.node])[0]
+        return number_of(data.node)
 
     def made(self, node: Value, copy_of: Any = None) -> None:
         self.nodes.append(node)
