@@ -29,6 +29,15 @@ def test_results_are_fresh_leaves():
     assert x.grad == 3 and not frozen._prev
 
 
+def test_a_closure_made_under_it_is_never_called():
+    x = Value(3.0)
+    with ng.no_grad():
+        out = Value(9.0, (x,), "square")
+        out._backward = lambda: setattr(x, "grad", x.grad + 6 * out.grad)
+    (out * x).backward()
+    assert x.grad == 9
+
+
 def test_other_threads_go_on_recording():
     found = []
     with ng.no_grad():

@@ -8,6 +8,8 @@ from pytest import approx
 
 import nodegrad as ng
 from nodegrad import Value, nn
+from nodegrad.engine.apply import apply
+from nodegrad.engine.op import Op
 from nodegrad.viz.scene import Scene
 from nodegrad.viz.steps import Story
 
@@ -32,6 +34,13 @@ root = closure(lambda had, grad, x: had + grad * 0.5 / math.sqrt(x), math.sqrt)
 steep = closure(lambda had, grad, x: had + grad * inf)
 square = closure(lambda had, grad, x: had + grad * 2 * x, lambda x: x * x)
 users_root = ng.define_op("users root", lambda x: x**0.5, lambda x: 0.5 / x**0.5)
+lesser = Op(
+    "lesser",
+    lambda m, a, b: m.where(a < b, a, b),
+    lambda m, a, b: m.where(a < b, 1.0, 0.0),
+    lambda m, a, b: m.where(a < b, 0.0, 1.0),
+    flat=True,
+)
 
 
 def shared(x, z):
@@ -56,6 +65,7 @@ PLAIN = {
     "minimum over a pole": (lambda x, z: ng.minimum(x.sqrt(), z), (0, -1), [0, 1]),
     "where beside a pole": (lambda x, z: ng.where(x > 0, x.sqrt(), z * x), (0, 2), [2, 0]),
     "flat and live paths": (lambda x, z: x.relu().sqrt() + z * x, (-1, 3), [3, -1]),
+    "a flat op of two inputs": (lambda x, z: apply(lesser, [x.sqrt(), z]), (0, -1), [0, 1]),
     "a tie": (lambda x, z: ng.maximum(x, z, 2) * 3, (2, 2), [1, 1]),
     "a tie with itself": (lambda x, z: ng.minimum(x, x, z), (1, 2), [1, 0]),
     "kinks": (
@@ -201,6 +211,15 @@ def test_a_leaf_may_mask_its_own_gradient(route):
         return x * z
 
     assert list(route(f, (2, 3))) == [1.5, 2]
+
+
+@pytest.mark.parametrize("name", ["flat under a pole", "clip under a pole", "flat and live paths"])
+def test_native_code_blocks_an_infinity_with_no_help_from_eager_code(name):
+    f, point, expected = PLAIN[name]
+    native = ng.jacobian(lambda x: f(*x), jit=True)
+    native(point)
+    (version,) = native.compiled.versions.values()
+    assert version.function.one(point, ()).tolist() == expected
 
 
 def test_a_closure_at_its_own_pole_raises_if_a_gradient_goes_through():

@@ -248,6 +248,13 @@ def test_what_cannot_be_compiled_trains_eagerly_and_says_why_once():
         nn.fit(net(), X, Y, loss, jit=True)
 
 
+def test_a_node_computed_earlier_from_the_parameters_is_not_taken_for_a_constant():
+    model = net()
+    doubled = 2 * model.parameters()[0]
+    with pytest.raises(ng.CannotCompile, match="computed earlier"):
+        nn.fit(model, X, Y, lambda out, y: out * doubled, jit=True)
+
+
 def test_only_large_jobs_are_compiled_by_default():
     assert not nn.fit(net(), X, Y, epochs=3).compiled
     assert not nn.fit(net(), X, Y, epochs=10**6, callback=lambda epoch, _: epoch == 2).compiled
