@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nodegrad.engine import Value, ops
+from nodegrad.engine import Value, functions, ops
 from nodegrad.engine.apply import apply
 from nodegrad.engine.guard import require_recorded
 from nodegrad.engine.modes import escape, is_recording, with_grad
@@ -88,7 +87,21 @@ class _Derivative:
         if not results.size:
             raise ValueError("f returned no results")
         require_recorded(*(out for out in results.flat if isinstance(out, Value)))
+        variables = x.tolist() if isinstance(x, np.ndarray) else [x]
+        if any(scope.compared_nan for scope in enclosing(variables[:1])):
+            point = np.reshape(numbers_of(variables), np.shape(x))[()]
+            nan = functions.sum(variables) * np.nan  # and so are all its derivatives
+            results = np.where(self._nans_on_floats(point, args, named), nan * nan, results)
         return results
+
+    def _nans_on_floats(self, point: Any, args: Any, named: Any) -> Any:
+        """On nodes, `np.maximum` and its kin compare, and drop a NaN that on floats they keep."""
+        try:
+            with np.errstate(all="ignore"):
+                found = np.asarray(self.f(point, *args, **named), dtype=object)
+            return np.isnan(numbers_of(found.flat)).reshape(found.shape)
+        except (*NO_ANSWER, AttributeError):  # f needs nodes, or refuses the NaN
+            return True
 
     def eagerly(self, point: Array, args: Any, named: Any) -> tuple[Shape, Array]:
         if not point.dtype.hasobject and np.isnan(point).any():
@@ -108,18 +121,9 @@ class _Derivative:
                 return results.shape, _array(roots * self.with_values + list(chain(*rows)))
             escape("calls a derivative function, which gives plain numbers")
             values, matrix = numbers_of(outputs), float_jacobian(outputs, variables)
-            if scope.compared_nan and not isinstance(self, _Hessian):
-                self._restore_nans(values, matrix, point, args, named)
             return results.shape, np.append(values, matrix) if self.with_values else matrix.ravel()
 
         return with_grad(lambda: scope.run(differentiate))
-
-    def _restore_nans(self, values: list[float], matrix: Array, point: Array, *given: Any) -> None:
-        """On nodes, `np.maximum` and its kin compare, and drop a NaN that on floats they keep."""
-        with suppress(*NO_ANSWER, AttributeError), np.errstate(all="ignore"):  # f may need nodes
-            for row, x in enumerate(self.results(point.astype(float)[()], *given).flat):
-                if is_number(x) and x != x:
-                    values[row] = matrix[row] = np.nan
 
     def one_result(self, x: Any, args: Any, named: Any) -> Any:
         results = _Derivative.results(self, x, args, named)

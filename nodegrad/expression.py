@@ -116,10 +116,12 @@ class _Builder:
         if before[-1] in "+-*/,=<>" or before.count("(") > before.count(")"):
             return True
         step = re.match(r"(\w+) *=", before)
-        if line[:1] in ("+", "-") and step and step[1] in re.findall(r"\w+", line):
-            if [*self.names, *re.findall(r"(\w+) *=", self.source[:place])].count(step[1]) > 1:
-                self._fail(place, "this line may be new or not: join it to the last, or add ;")
-            return False  # as in "z = x + 1" and then "-z"
+        uses_step = step and step[1] in re.findall(r"\w+", line)
+        if step and line[:1] in ("+", "-") and (uses_step or re.match(r"-\S", self.source[place:])):
+            is_new = [*self.names, *re.findall(r"(\w+) *=", self.source[:place])].count(step[1]) < 2
+            if is_new and uses_step:
+                return False  # as in "z = x + 1" and then "-z"
+            self._fail(place, "this line may be new or not: join it to the last, or add ;")
         return line[:1] in tuple("+-*/<>")
 
     def _parse(self, statement: str) -> ast.stmt:

@@ -62,6 +62,7 @@ def test_values_as_people_type_them(words, capsys):
         (["x^2\n3*x", "x=1"], "nothing uses this"),
         (["x^2; x", "x=1"], "nothing uses this"),
         (["x = 2*x\n- x", "x=1"], "may be new or not"),
+        (["p = 2*x\nq = 1-p\n-log(p)", "x=1"], "may be new or not"),
         (["2x", "x=1"], "write * between factors"),
         (["1 + log(x)", "x=0"], "column 5: log(0.0)"),
         (["__import__('os').system('true')"], "only numbers"),

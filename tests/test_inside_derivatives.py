@@ -74,6 +74,22 @@ def test_comparisons_and_truth():
         assert ng.value_and_grad(f)(x)[0] == 2
 
 
+def test_a_nan_is_not_lost_in_a_comparison():
+    def f(x):
+        return np.sum(np.maximum(np.log(x), x))
+
+    with np.errstate(all="ignore"):
+        for g in (f, lambda x: ng.tanh(f(x)), lambda x: Value(3.0) * f(x)):
+            assert np.isnan(np.append(*ng.value_and_grad(g)([-1.0, 2.0]))).all()
+        assert np.isnan(ng.hessian(f)([-1.0, 2.0])).all()
+        assert ng.value_and_grad(lambda x: 3 * x if np.log(x) > 0 else 2 * x)(-1.0) == (-2, 2)
+
+
+def test_backward_is_refused_inside():
+    with pytest.raises(TypeError, match=r"nodegrad\.grad"):
+        ng.value_and_grad(lambda a: (a * a).backward())(2.0)
+
+
 def test_compiled_comparisons():
     def f(x):
         return x[0] * ~(x[0] > 0) + 10 * (x[0] == x[1]) + 100 * ((x[0] != 1) ^ (x[1] > 0))
@@ -113,6 +129,8 @@ def test_work_handed_to_another_thread_is_inside_too():
     with ThreadPoolExecutor(1) as pool:
         f = ng.value_and_grad(lambda x: pool.submit(lambda: 9 * x if x else 2 * x).result())
         assert f(0.0) == (0, 2)
+        inner = lambda a: pool.submit(slope(lambda x: a * x * x, jit=True), 3.0)  # noqa: E731
+        assert ng.value_and_grad(lambda a: a * inner(a).result())(2.0) == (24, 24)
 
 
 @both_ways

@@ -96,8 +96,15 @@ def test_it_can_be_wrapped():
             stack.enter_context(evaluating())
             yield records()
 
-    with evaluating():
-        assert not records()
+    @contextlib.contextmanager
+    def delegating():
+        yield from evaluating.__wrapped__()
+
+    for block in (evaluating, delegating):
+        with block():
+            assert not records()
+    with pytest.raises(TypeError, match="inside a generator"):
+        ng.no_grad()(generator)
     assert not ng.no_grad()(records)()
     running = generator()
     assert not next(running) and records()

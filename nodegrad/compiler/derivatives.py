@@ -17,7 +17,7 @@ from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.compiler.tracing.trial import record_faithfully
 from nodegrad.engine import Value
 from nodegrad.engine.node import holds_nodes
-from nodegrad.engine.scopes import Scope
+from nodegrad.engine.scopes import Scope, enclosing, scopes
 
 Shape = tuple[int, ...]
 
@@ -62,6 +62,8 @@ class Compiled:
                     raise
                 self.baked = True
                 return self(x, args, named)
+        if scopes and enclosing(version.function.outside):  # a derivative of another thread
+            return None
         if x.ndim == 2:
             return version.shape, version.function.many(
                 x, arguments.numbers, lambda row: self.eagerly(x[row], args, named)[1]

@@ -1,4 +1,10 @@
-"""The chain rule, at one node. `Value.backward` applies it to each node in turn."""
+"""The chain rule, at one node.
+
+`Value.backward` applies it to each node in turn, through `pass_back` in fast_paths.py, which is the
+same thing unrolled. The two marked zeros matter only beside an infinite partial. In sqrt(relu(-1)),
+an infinite gradient meets ReLU's `FLAT` side and stops. In sqrt(0) ** 2, an `ARRIVED_ZERO` meets an
+infinite partial, and the NaN that this makes is refused.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +25,9 @@ def chain_rule(
     if has_arrived(grad):
         for x, partial in zip(inputs, op.float_partials(numbers, inputs)):  # noqa: B905
             if x is not None and partial is not FLAT:
-                x.grad = x.grad + grad * partial or ARRIVED_ZERO
+                x.grad += grad * partial
+                if x.grad == 0:
+                    x.grad = ARRIVED_ZERO
 
 
 def has_arrived(grad: float) -> bool:

@@ -9,9 +9,11 @@ from nodegrad.engine import ops
 from nodegrad.engine.chain_rule import has_arrived
 from nodegrad.engine.closures import CLOSURE, call_closure
 from nodegrad.engine.fast_paths import pass_back
+from nodegrad.engine.modes import escape
 from nodegrad.engine.node import Node, operands
 from nodegrad.engine.op import FLAT
 from nodegrad.engine.primitives import FLOATS
+from nodegrad.engine.scopes import enclosing
 from nodegrad.engine.topological import one_at_a_time, topological_sort
 from nodegrad.support.atomic import assignment, undoing
 
@@ -56,6 +58,16 @@ def gradients_aside(root: Node, targets: Sequence[Node], allow_nan: bool = False
             return [float(node.grad) for node in targets]
         finally:
             restore()
+
+
+def require_own_pass(root: Node) -> None:
+    escape("calls backward()")
+    require_recorded(root)
+    if enclosing([root]):
+        raise TypeError(
+            "this node is part of a function that is being differentiated, and .grad holds plain "
+            "numbers, which would cut it from that graph: write nodegrad.grad(y, xs)"
+        )
 
 
 def require_recorded(*roots: Node) -> None:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from types import FrameType
-from typing import Any, TypeVar
+from types import CodeType, FrameType
+from typing import Any, ParamSpec, TypeVar
 
 from nodegrad.engine.node import Node
 from nodegrad.engine.op import Op
 
+_P = ParamSpec("_P")
 _Result = TypeVar("_Result")
 _ENTERING = {"__enter__", "__aenter__", "enter_context", "enter_async_context"}
 
@@ -52,21 +53,44 @@ mode = _ThisThread()
 class _Block:
     """One use of `no_grad`. That of a generator or a coroutine holds only while it is running."""
 
-    def __init__(self) -> None:
-        from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR  # slow to import
-
+    def __enter__(self) -> None:
         self.thread, self.owner = threading.get_ident(), None
-        for frame in _frames(sys._getframe(1)):  # skip wrappers, to the `with` that will end it
-            names = {f.f_code.co_name for f in (frame, frame.f_back) if f}
-            if names.isdisjoint(_ENTERING):
-                if frame.f_code.co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR):
-                    self.owner = frame
+        for frame in _frames(sys._getframe(1)):
+            if frame.f_code.co_name in _ENTERING:  # a wrapper, so look for the `with` around that
+                self.owner = None
+            elif _can_pause(frame.f_code):
+                self.owner = self.owner or frame
+            else:
                 break
+        active_modes.add(self)
+
+    def __exit__(self, *_: object) -> None:
+        active_modes.discard(self)
+
+    def __call__(self, function: Callable[_P, _Result]) -> Callable[_P, _Result]:
+        if hasattr(function, "__code__") and _can_pause(function.__code__):
+            raise TypeError(
+                "put `with no_grad():` inside a generator or a coroutine, not around it"
+            )
+
+        @functools.wraps(function)
+        def unrecorded(*args: _P.args, **named: _P.kwargs) -> _Result:
+            with _Block():
+                return function(*args, **named)
+
+        return unrecorded
 
     def holds(self) -> bool:
         if self.owner:
             return self.owner in _frames(sys._getframe(1))
         return self.thread == threading.get_ident()
+
+
+def _can_pause(code: CodeType) -> bool:
+    import inspect  # slow to import
+
+    flags = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+    return bool(code.co_flags & flags)
 
 
 def _frames(frame: FrameType | None) -> Iterator[FrameType]:
@@ -83,18 +107,12 @@ def is_recording() -> bool:
     return not active_modes or _blocks_here() <= mode.lifted
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
-    """Compute without recording: inside this block every result is a fresh leaf.
+def no_grad() -> _Block:
+    """Compute without recording: inside this block, or function, every result is a fresh leaf.
 
     Other threads and tasks, and the code that a generator yields to, go on recording.
     """
-    block = _Block()
-    try:
-        active_modes.add(block)
-        yield
-    finally:
-        active_modes.discard(block)
+    return _Block()
 
 
 def with_grad(function: Callable[[], _Result], watcher: Watcher | None = None) -> _Result:

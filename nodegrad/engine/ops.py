@@ -2,10 +2,12 @@
 
 To add an op, write its entry here. From that come the `Value` method, the `nodegrad` function,
 backpropagation, higher derivatives, the checker's nudges, machine code, the picture and the tests.
-Then declare it for editors, with one line each in methods.py and declarations.py.
+Then declare it for editors, with one line each in methods.py and declarations.py. For an op in a
+program of your own, `define_op` is enough.
 
-Formulas compute with `m` (see primitives.py), so they choose with `m.where` and not with `if`.
-`m.where` evaluates both sides, and `==` on two nodes means identity, so formulas compare with `<=`.
+Think of `m` as the `math` module. It may also compute with arrays, nodes or symbols (see
+primitives.py), so formulas choose with `m.where`, which evaluates both sides, and not with `if`.
+`==` on two nodes means identity, so they compare with `<=`.
 """
 
 import math

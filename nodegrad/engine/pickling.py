@@ -81,11 +81,15 @@ def restore(node: Node, state: Any) -> None:
 
 
 def _behaviour(op: Op, node: Node) -> list[float]:
+    """The value and the partials at the node's operands, and at another point."""
     inputs, numbers = operands(node)
-    try:
-        return [op.value(numbers), *op.float_partials(numbers, inputs)]
-    except NO_ANSWER:
-        return [math.nan]
+    found: list[float] = []
+    for point in (numbers, [0.9 * x + 0.17 for x in numbers]):
+        try:
+            found += [op.value(point), *op.float_partials(point, inputs)]
+        except NO_ANSWER:
+            found.append(math.nan)
+    return found
 
 
 def _same(a: float, b: float) -> bool:

@@ -10,10 +10,11 @@ from nodegrad.engine import micrograd, ops, pickling, subclasses
 from nodegrad.engine.apply import detached
 from nodegrad.engine.comparisons import comparison, truth
 from nodegrad.engine.fast_paths import binary, pass_back, unary
-from nodegrad.engine.guard import finish_pass, require_recorded, start_pass, undo_pass
+from nodegrad.engine.guard import finish_pass, require_own_pass, start_pass, undo_pass
 from nodegrad.engine.methods import OpMethods
 from nodegrad.engine.modes import active_modes, escape, is_recording, mode
 from nodegrad.engine.numbers import as_float
+from nodegrad.engine.scopes import scopes
 from nodegrad.engine.topological import one_at_a_time, topological_sort
 
 
@@ -53,16 +54,15 @@ class Value(OpMethods):
 
         Leaves add it to their `grad`, so zero them between steps. Other nodes start afresh.
         """
-        if active_modes or self._unrecorded:
-            escape("calls backward()")
-            require_recorded(self)
+        if active_modes or scopes or self._unrecorded:
+            require_own_pass(self)
         with one_at_a_time:
             leaves, results = topological_sort(self)
             before = start_pass(leaves, results)
             try:
                 self.grad += 1.0
                 for node in reversed(results):
-                    pass_back(node)  # the chain rule: see chain_rule.py
+                    pass_back(node)  # chain_rule.py, unrolled for speed
                 finish_pass(leaves, results)
             except BaseException:  # an error or a Ctrl-C
                 undo_pass(leaves, results, before)
