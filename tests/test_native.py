@@ -21,9 +21,10 @@ from reference import OPS, arity, exact, points, random_graph
 
 import nodegrad as ng
 from nodegrad import Value, nn
-from nodegrad.compiler import function
+from nodegrad.compiler import derivatives, function
 from nodegrad.compiler.llvm import machine, vector_math
 from nodegrad.compiler.rows import NativeRows
+from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.engine.apply import apply
 from nodegrad.graph.tape import Tape
 
@@ -96,7 +97,9 @@ def test_vector_functions_are_good_to_a_few_ulp(name):
     ]
     X = np.array(points(op.op, np.concatenate(sizes).tolist()))
     handed_back = []
-    found = NativeRows(lambda x: op(x[0]), [X])(lambda k: handed_back.append(k) or op(X[k, 0]))
+    found = NativeRows(lambda x: op(x[0]), [X], Surroundings(asked=True))(
+        lambda k: handed_back.append(k) or op(X[k, 0])
+    )
     assert all(abs(X[k, 0]) >= 1e12 for k in handed_back)
     with mpmath.workdps(40):
         for (x,), (y,) in zip(X, found, strict=True):
@@ -199,7 +202,12 @@ def test_where_detach_and_no_grad_are_followed():
 SCALE = 1.0
 
 
-def test_whatever_the_function_can_see_may_change(monkeypatch):
+@pytest.fixture
+def always_native(monkeypatch):
+    monkeypatch.setattr(derivatives, "_FREE_RECORDINGS", 99)
+
+
+def test_whatever_the_function_can_see_may_change(monkeypatch, always_native):
     node, number, array, items = Value(1.0), 1.0, np.ones(2), {"k": [1.0]}
     holder = types.SimpleNamespace(k=1.0)
 
@@ -290,7 +298,7 @@ def test_code_that_leaves_the_cache_is_freed_safely():
     assert code() is None
 
 
-def test_state_behind_wrappers_may_change_too():
+def test_state_behind_wrappers_may_change_too(always_native):
     class Settings(dict):
         k = 1.0
 

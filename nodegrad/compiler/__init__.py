@@ -7,7 +7,11 @@ for derivatives, `predict` and `fit`.
 
 from nodegrad.graph.program import CannotCompile
 
-__all__ = ["CannotCompile", "Unavailable"]
+__all__ = ["CannotCompile", "Mismatch", "Unavailable"]
+
+
+class Mismatch(CannotCompile):
+    """Native code has been found to differ from eager code."""
 
 
 class Unavailable(CannotCompile):

@@ -11,32 +11,39 @@ from numpy.typing import NDArray
 
 from nodegrad.compiler import CannotCompile
 from nodegrad.compiler.function import Array, NativeFunction
-from nodegrad.compiler.tracing.recording import Recording
+from nodegrad.compiler.llvm import machine
+from nodegrad.compiler.tracing.recording import Recording, record
 from nodegrad.compiler.tracing.stand_ins import StandIn
 from nodegrad.compiler.tracing.surroundings import Surroundings
-from nodegrad.compiler.tracing.trial import record_faithfully
 from nodegrad.engine import Value
 from nodegrad.engine.numbers import as_list
 
 
 def record_row(
-    function: Callable[..., Any], tables: Sequence[NDArray[Any]]
-) -> tuple[Recording, list[Value], Surroundings]:
-    """A recording at the first row, its input leaves, and what it relies on staying the same."""
-    rows = [table[0].tolist() for table in tables]
-    leaves = [Value(number) for row in rows for number in row]
-    if any(table.dtype.kind in "iu" and abs(table).max() > 2**53 for table in tables):
+    function: Callable[..., Any], tables: Sequence[NDArray[Any]], k: int, around: Surroundings
+) -> tuple[Recording, list[Value]]:
+    """A recording at row k, and its input leaves. `around` is what the user's code can reach."""
+    if not around.asked:
+        _require_safe(around, tables[0])
+    machine.host()
+    if any(table.dtype.kind in "iu" and abs(table.astype(float)).max() > 2**53 for table in tables):
         raise CannotCompile("the data holds whole numbers too large for a float")
-    kinds = [type(number) for row in rows for number in row]
-    stand_ins = map(StandIn, leaves, kinds)
-    recording, surroundings = record_faithfully(
-        function,
-        lambda: as_list(function(*(row.copy() for row in rows))),
-        lambda: as_list(function(*(list(islice(stand_ins, len(row))) for row in rows))),
-        leaves,
-        may_count_calls=False,
-    )
-    return recording, leaves, surroundings
+    stand_ins = [
+        StandIn(Value(x), type(x), None if table.dtype.kind == "f" else column.astype(np.int64))
+        for table in tables
+        for x, column in zip(table[k].tolist(), table.T, strict=True)
+    ]
+    leaves, given = [x.node for x in stand_ins], iter(stand_ins)
+    rows = [list(islice(given, table.shape[1])) for table in tables]
+    return record(lambda: as_list(function(*rows)), around, leaves), leaves
+
+
+def _require_safe(around: Surroundings, X: NDArray[Any]) -> None:
+    doubt = around.doubt
+    if not doubt and around.assigns_items and X.dtype.kind != "f":
+        doubt = "it assigns to an item, and in a row of whole numbers NumPy would cut off fractions"
+    if doubt:
+        raise CannotCompile(f"{doubt}. If each call computes the same, jit=True insists")
 
 
 def side_by_side(tables: Sequence[NDArray[Any]]) -> Array:
@@ -44,8 +51,10 @@ def side_by_side(tables: Sequence[NDArray[Any]]) -> Array:
 
 
 class NativeRows:
-    def __init__(self, function: Callable[..., Any], tables: Sequence[NDArray[Any]]) -> None:
-        recording, leaves, _ = record_row(function, tables)
+    def __init__(
+        self, function: Callable[..., Any], tables: Sequence[NDArray[Any]], around: Surroundings
+    ) -> None:
+        recording, leaves = record_row(function, tables, 0, around)
         lowered, outside = recording.lower(leaves, (), ())
         results = [lowered.symbols[root] for root in lowered.tape.roots]
         self.function = NativeFunction(lowered, results, 0, outside, batch=True)

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nodegrad.compiler import CannotCompile
 from nodegrad.compiler.llvm import machine
 from nodegrad.compiler.llvm.gradient_sums import GradientSums
 from nodegrad.compiler.llvm.ir import INT, POINTER, REAL, Function, Register
 from nodegrad.compiler.llvm.machine import address
 from nodegrad.compiler.llvm.stages import write_stages
 from nodegrad.compiler.rows import record_row, side_by_side
+from nodegrad.compiler.tracing.surroundings import Surroundings, is_library
 from nodegrad.engine import Value
-from nodegrad.engine.node import numbers_of, set_numbers
+from nodegrad.engine.node import has_closure, numbers_of, set_numbers
 from nodegrad.graph.lowering import Lowered
 
 _ONE_CALL = 1e9  # instructions × samples, after which Python gets to see a Ctrl-C
@@ -44,13 +46,17 @@ class NativeDescent:
         weights: list[Value],
         shrink: float,
         batch_size: int,
+        around: Surroundings,
+        row: int,
     ) -> None:
         self.optimizer, self.batch_size, self.shrink = optimizer, batch_size, shrink
         self.data = side_by_side(tables)
         self.parameters: list[Value] = list(optimizer.params)
         self.frozen_weights = list(set(weights).difference(self.parameters))
         self.settings = self._settings()
-        recording, leaves, self.surroundings = record_row(sample_loss, tables)
+        if self._has_users_code():
+            raise CannotCompile("the optimizer, or backward(), has code of your own in it")
+        recording, leaves = record_row(sample_loss, tables, row, around)
 
         lowered, self.outside = recording.lower(leaves, self.parameters, self.parameters)
         (loss,) = lowered.tape.roots
@@ -93,8 +99,30 @@ class NativeDescent:
         return {key: copy.copy(x) for key, x in settings if key not in changing}
 
     def is_stale(self) -> bool:
-        """Whether something that the code has baked in was changed, as a callback may do."""
-        return self._settings() != self.settings or not self.surroundings.unchanged()
+        """Whether a callback or the like has changed how a step is taken."""
+        changed = self._settings() != self.settings
+        return changed or self._has_users_code() or has_closure(self.parameters)
+
+    def _has_users_code(self) -> bool:
+        """Native steps call none of these. They run a rule on a few weights at a time."""
+        classes = type(self.optimizer).__mro__[:-1]
+        members = [x for owner in (self.optimizer, *classes) for x in vars(owner).values()]
+        homes = [getattr(x, "__globals__", {}) for x in (*members, Value.backward) if callable(x)]
+        return not all(is_library(home.get("__name__")) for home in homes)
+
+    def loss_and_gradient(self, rows: Sequence[int]) -> NDArray[Any]:
+        """The mean loss of some rows and then its gradient, with no step taken."""
+        order, loss = np.array(rows, np.int64), np.empty(1)
+        self._load(numbers_of(self.parameters), 0.0, numbers_of(self.outside))
+        memory = self.work, self.shared, self.table, self.data, order, np.zeros(1), loss
+        self.main(*map(address, memory), 0, len(rows), len(rows), 0, 1, 0, 0)
+        return np.append(loss, self.rows[_GRADS, self.homes] / len(rows))
+
+    def _load(self, weights: Any, state: Any, outside: Any) -> None:
+        rows = self.rows
+        rows[: _GRADS + 1] = rows[_STATE:] = 0.0
+        rows[_WEIGHTS, self.homes], rows[_STATE:, self.homes] = weights, state
+        self.shared[self.outside_places] = outside
 
     def run(
         self, orders: NDArray[Any], rates: Sequence[float], costs: NDArray[Any], first: int
@@ -108,13 +136,10 @@ class NativeDescent:
         steps_before = optimizer.steps - first
 
         def run_until(last: int, costs: NDArray[np.float64]) -> int:
-            rows = self.rows
-            rows[: _GRADS + 1] = rows[_STATE:] = 0.0
-            rows[_WEIGHTS, self.homes], rows[_STATE:, self.homes] = start[:2]
-            self.shared[self.outside_places] = start[2]
+            self._load(*start)
             memory = self.work, self.shared, self.table, self.data, orders, rate_array, costs
             sizes = count * (len(orders) > 1), count, self.batch_size
-            return self.main(*map(address, memory), *sizes, first, last, steps_before)
+            return self.main(*map(address, memory), *sizes, first, last, steps_before, self.cells)
 
         def weights_at(step: int) -> list[float]:
             run_until(step, np.empty(len(costs)))
@@ -133,9 +158,9 @@ class NativeDescent:
         )
 
     def _write_main(self) -> tuple[Function, Register]:
-        code = Function(self.kernels.module, *[POINTER] * 7, *[INT] * 6)
+        code = Function(self.kernels.module, *[POINTER] * 7, *[INT] * 7)
         _, shared, _, _, orders, rates, costs = code.arguments[:7]
-        pitch, count, batch_size, first, last, steps_before = code.arguments[7:]
+        pitch, count, batch_size, first, last, steps_before, _ = code.arguments[7:]
         rows = [shared.at(row * self.cells) for row in range(self.height)]
         batches = (count + batch_size - 1) // batch_size
 
@@ -185,7 +210,10 @@ class NativeDescent:
     def _write_update(
         self, code: Function, rows: list[Register], share: Register, lr: Register, t: Register
     ) -> Register:
-        """Update the weights and clear the sums. Returns the cost, or NaN on any trouble."""
+        """Update the weights and clear the sums. Returns the cost, or NaN on any trouble.
+
+        The last argument of `main` is the number of cells to do that for: all of them, or none.
+        """
         width, grads = self.kernels.width, rows[_GRADS]
         loss = grads.load(self.home["cost"]) * share + grads.load(self.home["alarm"])
         zeros = code.widen(0.0, REAL, width)
@@ -204,5 +232,5 @@ class NativeDescent:
             alarm = (grad + new) * 0.0
             return [penalty + (alarm if pull is None else alarm + pull * w)]
 
-        _, penalty = code.loop(0, self.cells, width, cells, [zeros])
+        _, penalty = code.loop(0, code.arguments[-1], width, cells, [zeros])
         return loss + 0.5 * code.sum(penalty.lanes())  # type: ignore[no-any-return]

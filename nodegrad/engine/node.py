@@ -63,6 +63,10 @@ def is_leaf(node: Node) -> bool:
     return node._operation is None
 
 
+def has_closure(nodes: Iterable[Node]) -> bool:
+    return any(map(attrgetter("_closure"), nodes))
+
+
 def holds_nodes(nest: Any) -> bool:
     """Whether there is a node among some nested containers and arrays."""
     for _, x in flatten(nest, is_plain)[0]:

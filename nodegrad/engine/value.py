@@ -128,5 +128,6 @@ class Value(OpMethods):
         return format(self.data, spec) if spec else str(self)
 
     def __repr__(self) -> str:
+        escape("turns a node into text")
         label = f", label={self.label!r}" if self.label else ""
         return f"Value(data={self._data}, grad={self.grad}{label})"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from nodegrad.engine.modes import is_recording
 from nodegrad.engine.node import is_leaf, numbers_of
 from nodegrad.engine.numbers import is_number
 from nodegrad.engine.scopes import enclosing
+from nodegrad.support.words import listing
 
 Table = NDArray[Any]
 
@@ -20,7 +20,7 @@ Table = NDArray[Any]
 def as_table(data: Any, name: str) -> Table:
     """A 2-D array of finite numbers, a row for each sample.
 
-    Integers stay integers, since a model or a loss may index with them.
+    Integers and bools keep their type, since a model or a loss may index with them.
     """
     if hasattr(data, "toarray"):
         raise ValueError(f"{name} is a sparse matrix: pass {name}.toarray()")
@@ -39,7 +39,7 @@ def as_table(data: Any, name: str) -> Table:
     if not table.size:
         raise ValueError(f"{name} is empty")
     if table.dtype.kind in "biu":
-        return table.astype(np.int64) if table.dtype != np.uint64 else table
+        return table
     if table.dtype.kind != "f":
         table = _as_floats(data, table.shape, name)
     if not np.isfinite(table).all():
@@ -53,13 +53,38 @@ def as_samples(X: Any, y: Any, prefix: str = "") -> tuple[Table, Table]:
     inputs, targets = as_table(X, f"{prefix}X"), as_table(y, f"{prefix}y")
     if len(inputs) != len(targets):
         raise ValueError(f"{prefix}X has {len(inputs)} rows, but {prefix}y has {len(targets)}")
+    if np.can_cast(targets.dtype, np.int64):
+        targets = targets.astype(np.int64)  # so that 1 - y means what it says
     return inputs.copy(), targets.copy()  # eager and native code must see the same, all through
 
 
-def row_form(data: Any) -> Callable[[list[Any]], Any]:
-    """Makes a row what `data[k]` would be, a list or an array. `2 * x` tells them apart."""
-    of_lists = isinstance(data, (list, tuple)) and not isinstance(data[0], np.ndarray)
-    return list if of_lists else np.array
+def is_of_lists(data: Any) -> bool:
+    """Whether `data[k]` would be a list and not an array. `2 * x` tells them apart."""
+    return isinstance(data, (list, tuple)) and not isinstance(data[0], np.ndarray)
+
+
+def column_names(data: Any) -> list[str] | None:
+    return list(map(str, data.columns)) if hasattr(data, "iloc") and data.ndim == 2 else None
+
+
+def in_named_order(data: Any, names: list[str] | None, what: str) -> Any:
+    """A pandas table's columns by the names that training had. Other data goes by position."""
+    if not names or not hasattr(data, "iloc"):
+        return data
+    found = list(map(str, data.axes[-1]))
+    is_column = data.ndim == 1 and (len(names) == 1 or not set(found) & set(names))
+    if (
+        found == names or is_column
+    ):  # a series with other labels holds one feature, or goes by place
+        return data
+    if missing := [repr(name) for name in names if name not in found]:
+        raise ValueError(
+            f"{what} lacks the column(s) {listing(missing)} that the model was trained on: rename "
+            f"its columns, or pass {what}.to_numpy() to go by position"
+        )
+    if any(found.count(name) > 1 or names.count(name) > 1 for name in names):
+        raise ValueError(f"{what} cannot be matched to the model's columns: some share a name")
+    return data.take([found.index(name) for name in names], axis=data.ndim - 1)
 
 
 def _as_floats(data: Any, shape: tuple[int, ...], name: str) -> Table:

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
+import random
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from nodegrad.compiler.agreement import require_agreement
+from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.engine import Value, functions
-from nodegrad.engine.node import numbers_of, set_numbers
+from nodegrad.engine.guard import gradients_aside
+from nodegrad.engine.node import number_of, numbers_of, set_numbers
+from nodegrad.graph.gradients import as_node
 from nodegrad.nn.data import Table
 from nodegrad.nn.optimizers import Diverged, Optimizer
 
 if TYPE_CHECKING:
     from nodegrad.compiler.training import NativeDescent
 
+_ROWS_A_CHECK = 3
 _ROWS_A_GRAPH = 32  # more rows in one graph would only take more memory
 
 
@@ -38,23 +44,41 @@ class Descent:
         self.first = self._read()
         self.last_good: Callable[[], dict[Value, float]] = self.first.copy  # with a finite cost
         self.native: NativeDescent | None = None
+        self.rng = random.Random(0)
+        # The first row that training takes. If its loss is known, the first step uses that.
+        self.first_row = 0
+        self.first_loss: Any = None
 
-    def compile(self) -> None:
-        from nodegrad.compiler import CannotCompile
+    def compile(self, around: Surroundings) -> None:
         from nodegrad.compiler.training import NativeDescent
 
-        # A rule is compiled for a few weights at a time, which only ours are known to allow.
-        is_ours = type(self.optimizer).__module__ == Optimizer.__module__
-        if not is_ours or any(map(callable, vars(self.optimizer).values())):
-            raise CannotCompile("the optimizer has code of your own in it")
-        self.native = NativeDescent(
-            self.sample_loss,
-            self.tables,
-            self.optimizer,
-            self.weights,
-            self.shrink,
-            self.batch_size,
-        )
+        job = self.sample_loss, self.tables, self.optimizer, self.weights, self.shrink
+        self.native = NativeDescent(*job, self.batch_size, around, self.first_row)
+
+    def check_native(self) -> None:
+        """Hold the native loss and gradient to the eager ones, on other rows each time."""
+        assert self.native
+        rows = [self.rng.randrange(len(self.tables[0])) for _ in range(_ROWS_A_CHECK)]
+
+        def eagerly() -> list[float]:
+            loss = as_node(functions.mean(self._losses(rows)), None)
+            return [number_of(loss), *gradients_aside(loss, self.optimizer.params, allow_nan=True)]
+
+        found = self.native.loss_and_gradient(rows)
+        if np.isfinite(found).all():  # or else eager code takes such a step anyway
+            require_agreement(found, eagerly)
+
+    def saved(self) -> Callable[[], None]:
+        """Call the result to go back to where training is now."""
+        weights, steps, optimizer = self._read(), self.steps, self.optimizer
+        state = optimizer.state.copy(), optimizer.steps, optimizer.lr
+
+        def go_back() -> None:
+            self._write(weights)
+            self.steps, self.last_good = steps, weights.copy
+            optimizer.state, optimizer.steps, optimizer.lr = state
+
+        return go_back
 
     def run(self, orders: Table, rates: Sequence[float]) -> Table:
         """Some epochs, each with a rate and an order of the rows. Returns the cost of each."""
@@ -64,6 +88,7 @@ class Descent:
             if self.native:
                 stop, stuck, before = self.native.run(orders, rates, costs, step)
                 if stop > step:
+                    self.first_loss = None
                     self.steps, self.last_good, step = self.steps + stop - step, before, stop
                 if not stuck:
                     continue
@@ -97,16 +122,29 @@ class Descent:
         self.optimizer.zero_grad()
         cost = 0.0
         for start in range(0, len(rows), _ROWS_A_GRAPH):
-            X, y = (table[rows[start : start + _ROWS_A_GRAPH]].tolist() for table in self.tables)
-            share = functions.sum(map(self.sample_loss, X, y)) / len(rows)
+            losses = [] if self.first_loss is None else [self.first_loss]
+            self.first_loss = None
+            losses += self._losses(rows[start + len(losses) : start + _ROWS_A_GRAPH])
+            share = functions.sum(losses) / len(rows)
             if isinstance(share, Value):
-                share.backward()
+                self._add_gradient(share)
             cost += numbers_of([share])[0]
         if self.weights:
             penalty = self.shrink / 2 * functions.dot(self.weights, self.weights)
             penalty.backward()
             cost += penalty.data
         return cost
+
+    def _losses(self, rows: Any) -> list[Any]:
+        return list(map(self.sample_loss, *(table[rows].tolist() for table in self.tables)))
+
+    def _add_gradient(self, loss: Value) -> None:
+        try:
+            loss.backward()
+        except ValueError:  # a NaN, which as in native code matters only if it reaches a parameter
+            parameters = self.optimizer.params
+            for p, grad in zip(parameters, gradients_aside(loss, parameters), strict=True):
+                p.grad += grad
 
     def _worked_at_first(self, rows: Table) -> bool:
         """Whether an error comes from where training has led, and not from the data."""

@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from nodegrad.compiler import CannotCompile
-from nodegrad.compiler.cost import rows_to_pay_off
-from nodegrad.engine import Value
+from nodegrad.compiler import Mismatch
 from nodegrad.engine.modes import with_grad
-from nodegrad.engine.numbers import as_float, as_list, is_number
-from nodegrad.engine.scopes import Scope
-from nodegrad.engine.topological import nodes
+from nodegrad.engine.numbers import as_float
 from nodegrad.nn import losses, state
-from nodegrad.nn.data import Table, as_samples, row_form
+from nodegrad.nn.data import Table
 from nodegrad.nn.descent import Descent
-from nodegrad.nn.inference import RowFunction, fall_back, on_rows
+from nodegrad.nn.inference import FEW_ROWS, watch_first_call
 from nodegrad.nn.module import Module
+from nodegrad.nn.native_policy import NativePolicy, reaches_only_numbers
 from nodegrad.nn.optimizers import Adam, Optimizer
+from nodegrad.nn.samples import Loss, Samples
 from nodegrad.support.progress import Progress
-
-Loss = Callable[[Any, Any], Any]
 
 
 @dataclass(repr=False)
@@ -81,27 +79,25 @@ def fit(
     _check_settings(epochs, batch_size, l2, validation, schedule=schedule, callback=callback)
     optimizer = Adam(model.parameters(), lr=0.01) if optimizer is None else optimizer
     loss = _loss_function(loss)
-    trained = frozenset(getattr(optimizer, "params", ()))
-
-    def train() -> History:
-        sample_loss, tables, first = _prepare(model, loss, trained, X, y)
-        _check_optimizer(optimizer, model, first)
-        count, weights = len(tables[0]), state.weights(model) if l2 else []
-        size = min(int(batch_size or count), count)
-        descent = Descent(sample_loss, tables, optimizer, weights, float(l2) / count, size)
-        run = _Run(descent, shuffle, seed, schedule, callback, jit)
-        if validation is not None:
-            held_out = _prepare(model, loss, trained, *validation, "the validation ")
-            run.validation = RowFunction(*held_out[:2])
-        with Progress(epochs, "training", progress) as bar:
-            try:
-                run.train(int(epochs), rows_to_pay_off(first) / count, bar)
-            finally:
-                model.zero_grad()
-                optimizer.zero_grad()
-        return run.history
-
-    return with_grad(train)
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError("pass an optimizer such as nn.Adam(model.parameters(), lr=0.01)")
+    samples = Samples(model, loss, optimizer, X, y, validation)
+    count, weights = len(samples.tables[0]), state.weights(model) if l2 else []
+    size = min(int(batch_size or count), count)
+    descent = Descent(samples.loss, samples.tables, optimizer, weights, float(l2) / count, size)
+    run = _Run(samples, descent, shuffle, seed, schedule, callback)
+    columns_before = model._columns
+    if samples.columns:
+        model._columns = samples.columns
+    with Progress(epochs, "training", progress) as bar:
+        try:
+            with_grad(lambda: run.train(int(epochs), jit, bar))
+        finally:
+            if model._columns != columns_before and not descent.steps:  # it has learnt nothing
+                model._columns = columns_before
+            model.zero_grad()
+            optimizer.zero_grad()
+    return run.history
 
 
 class _Run:
@@ -109,68 +105,82 @@ class _Run:
 
     def __init__(
         self,
+        samples: Samples,
         descent: Descent,
         shuffle: bool,
         seed: int | None,
         schedule: Callable[[int], float] | None,
         callback: Callable[[int, History], Any] | None,
-        jit: bool | None,
     ) -> None:
-        self.descent, self.schedule, self.callback, self.jit = descent, schedule, callback, jit
-        self.validation: RowFunction | None = None
+        self.samples, self.descent = samples, descent
+        self.schedule, self.callback = schedule, callback
         self.history = History()
         self.rows = np.arange(len(descent.tables[0]))[None]
         self.rng = None
         if shuffle and descent.batches > 1:
             self.rng = np.random.default_rng(random.getrandbits(64) if seed is None else seed)
 
-    def train(self, epochs: int, pays_off: float, bar: Progress) -> None:
-        """`pays_off` is the number of eager epochs that would take as long as compiling."""
-        # A callback may stop at any time, so with one, compiling waits until it is no great loss.
-        wait = int(pays_off) if self.callback and not self.jit else 0
-        wanted = epochs - wait > pays_off if self.jit is None else self.jit
-        history, burst = self.history, 1
-        undisturbed = bool(wanted) and self._is_undisturbed()
+    def train(self, epochs: int, jit: bool | None, bar: Progress) -> None:
+        history, burst, policy = self.history, 1, None
         while (done := len(history.loss)) < epochs:
-            rates, native = self._rates(done, min(burst, epochs - done)), self.descent.native
-            if (wanted and done == wait) or (native and not undisturbed and native.is_stale()):
-                self._compile()
+            rates = self._rates(done, min(burst, epochs - done))
+            if not done and not policy:
+                policy = self._start(epochs, jit)
+                # Between epochs, the user's code might read or change anything.
+                is_disturbed = (
+                    not policy or bool(self.callback) or not reaches_only_numbers(self.schedule)
+                )
+            if policy and policy.before_epochs(epochs - done, is_disturbed):
+                go_back, history.compiled = self._saved(), True
             started = time.monotonic()
-            self._run_epochs(rates)
+            try:
+                self._run_epochs(rates)
+                if policy and policy.after_epochs(len(rates), is_last=len(history.loss) == epochs):
+                    go_back = self._saved()
+            except Mismatch as mismatch:
+                if not policy or not self.descent.native:
+                    raise
+                go_back()
+                policy.give_up(mismatch)
+                burst = 1
+                continue
             bar.advance(len(rates), f"loss {history.loss[-1]:.4g}")
             if self.callback and self._wants_to_stop(done):
                 break
             # Take as many epochs at once as still keep the bar alive. No result depends on it.
             quick = time.monotonic() - started < 0.05 and burst * self.rows.size < 1e6
-            if quick and undisturbed and self.descent.native and not self.validation:
+            if quick and not is_disturbed and self.descent.native and not self.samples.validation:
                 burst *= 4
 
-    def _is_undisturbed(self) -> bool:
-        """Whether none of the user's code can read or change anything between epochs."""
-        from nodegrad.compiler.tracing.surroundings import Surroundings
+    def _start(self, epochs: int, jit: bool | None) -> NativePolicy | None:
+        """Take the first row, which shows what is wrong with the data and what compiling costs."""
+        samples, descent = self.samples, self.descent
+        descent.first_row = int(self._orders(1, copy.deepcopy(self.rng))[0, 0])
+        first_loss = partial(samples.first_loss, descent.first_row)
+        if not (epochs * samples.count() > FEW_ROWS if jit is None else jit):
+            descent.first_loss = first_loss()
+            return None
+        descent.first_loss, around = watch_first_call(first_loss, *samples.code, asked=bool(jit))
+        may_stop = bool(self.callback)
+        return NativePolicy(descent, samples.validation, around, descent.first_loss, may_stop)
 
-        try:
-            return not self.callback and Surroundings(self.schedule).is_fixed
-        except CannotCompile:
-            return False
+    def _saved(self) -> Callable[[], None]:
+        """Call the result to go back to this epoch."""
+        history, rng, done = self.history, copy.deepcopy(self.rng), len(self.history.loss)
+        restore_descent = self.descent.saved()
+
+        def go_back() -> None:
+            restore_descent()
+            self.rng, history.compiled = rng, history.compiled and done > 0
+            del history.loss[done:], history.val_loss[done:], history.lr[done:]
+
+        return go_back
 
     def _wants_to_stop(self, epoch: int) -> bool:
         assert self.callback
         self.descent.optimizer.zero_grad()  # native steps leave none, so neither do eager ones
         answer = self.callback(epoch, self.history)
         return isinstance(answer, (bool, np.bool_)) and bool(answer)
-
-    def _compile(self) -> None:
-        try:
-            self.descent.compile()
-            if self.validation:
-                self.validation.compile()
-            self.history.compiled = True
-        except CannotCompile as refusal:
-            self.descent.native = None
-            if self.validation:
-                self.validation.native = None
-            fall_back(refusal, self.jit, "training", depth=7)
 
     def _rates(self, first: int, count: int) -> list[float]:
         if not self.schedule:
@@ -180,59 +190,20 @@ class _Run:
             raise ValueError("the schedule must give finite learning rates, from 0 up")
         return rates
 
+    def _orders(self, epochs: int, rng: np.random.Generator | None) -> Table:
+        return rng.permuted(self.rows.repeat(epochs, 0), axis=1) if rng else self.rows
+
     def _run_epochs(self, rates: list[float]) -> None:
-        orders = (
-            self.rng.permuted(self.rows.repeat(len(rates), 0), axis=1) if self.rng else self.rows
-        )
-        self.history.loss += self.descent.run(orders, rates).tolist()
+        self.history.loss += self.descent.run(self._orders(len(rates), self.rng), rates).tolist()
         self.history.lr += rates
-        if self.validation:
-            self.history.val_loss.append(float(self.validation().mean()))
+        if self.samples.validation:
+            self.history.val_loss.append(float(self.samples.validation().mean()))
 
 
 def _loss_function(loss: str | Loss) -> Loss:
     if not callable(loss) and loss not in losses.BY_NAME:
         raise ValueError(f"unknown loss {loss!r}; choose {', '.join(losses.BY_NAME)} or a function")
     return loss if callable(loss) else losses.BY_NAME[loss]
-
-
-def _prepare(
-    model: Module, loss: Loss, trained: frozenset[Value], X: Any, y: Any, prefix: str = ""
-) -> tuple[Loss, tuple[Table, Table], Any]:
-    """The loss as a function of a row of each table, the tables, and the first row's loss."""
-    tables = as_samples(X, y, prefix)
-    output_for, target_form = on_rows(model, X), row_form(y)
-
-    def loss_of(x: Any, target: Any) -> Any:
-        return loss(output_for(x), target[0] if len(target) == 1 else target_form(target))
-
-    def sample_loss(x: Any, target: Any) -> Any:
-        # A derivative that the model or the loss takes must then give nodes.
-        return Scope(trained).run(loss_of, x, target)
-
-    X, y = tables
-    if loss in losses.BY_NAME.values() and (loss is not losses.cross_entropy or y.shape[1] == 1):
-        outputs = len(as_list(Scope(trained).run(output_for, X[0].tolist())))
-        allowed = losses.TARGETS[loss].test(y, outputs)
-        if not allowed.all() and (outputs > 1 or loss is not losses.cross_entropy):
-            row, column = np.argwhere(~allowed)[0]
-            raise ValueError(
-                f"{prefix}y at row {row}: {losses.complaint(loss, y[row, column], outputs)}"
-            )
-    first = sample_loss(X[0].tolist(), y[0].tolist())
-    if not isinstance(first, Value) and not is_number(first):
-        raise TypeError(f"the loss must return one Value, not {type(first).__name__}")
-    return sample_loss, tables, first
-
-
-def _check_optimizer(optimizer: Optimizer, model: Module, first: Any) -> None:
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError("pass an optimizer such as nn.Adam(model.parameters(), lr=0.01)")
-    in_use = {*model.parameters(), *(nodes(first) if isinstance(first, Value) else ())}
-    if in_use.isdisjoint(optimizer.params):
-        raise ValueError(
-            "the optimizer holds none of this model's parameters: was it made for another?"
-        )
 
 
 def _check_settings(

@@ -22,7 +22,7 @@ class Arguments:
         self.baked = baked
         self.pieces: list[Any] = []
         self.objects: list[Any] = []  # known by identity, so they have to be watched
-        leaves, self.structure = flatten(given, lambda x: type(x) not in (tuple, list, dict))
+        leaves, self.structure = flatten(given, _is_whole)
         self.given, self.leaves = given, [x for _, x in leaves]
         self.form = self.structure, *map(self._form, self.leaves)
         self.numbers = np.concatenate(self.pieces, dtype=float) if self.pieces else np.empty(0)
@@ -36,6 +36,8 @@ class Arguments:
             return type(x), array.shape, array.dtype, array.tobytes()
         if x is None or isinstance(x, (int, str)):
             return type(x), x
+        if type(x) in (tuple, list) and _is_whole(x):
+            return type(x), tuple(x)
         self.objects.append(x)
         return id(x)
 
@@ -59,3 +61,10 @@ class Arguments:
             return np.fromiter(islice(stand_ins, x.size), object, x.size).reshape(x.shape)
 
         return unflatten(self.structure, map(replace, self.leaves))
+
+
+def _is_whole(container: Any) -> bool:
+    """Whether not to look inside: a subclass is an object of its own, and indices are one key."""
+    return type(container) not in (tuple, list, dict) or (
+        type(container) is not dict and set(map(type, container)) == {int}
+    )

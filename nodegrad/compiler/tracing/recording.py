@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import linecache
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import chain
 from typing import Any, NoReturn
 
@@ -12,10 +12,11 @@ import numpy as np
 
 from nodegrad.compiler import CannotCompile
 from nodegrad.compiler.tracing.stand_ins import TESTS, Condition, StandIn
+from nodegrad.compiler.tracing.surroundings import Surroundings, is_library
 from nodegrad.engine import Value
 from nodegrad.engine.apply import apply
 from nodegrad.engine.modes import Watcher, with_grad
-from nodegrad.engine.node import is_leaf, number_of, numbers_of, operands
+from nodegrad.engine.node import has_closure, is_leaf, number_of, operands
 from nodegrad.engine.numbers import is_number
 from nodegrad.engine.op import Op
 from nodegrad.engine.scopes import enclosing, through_poles
@@ -25,17 +26,6 @@ from nodegrad.graph.lowering import Lowered
 from nodegrad.graph.tape import Tape
 
 MOST_NODES = 100_000
-
-_STANDARD = sys.base_prefix
-_LIBRARIES = {"nodegrad", "numpy", "scipy", "pandas", "sklearn", "matplotlib"}
-
-
-def is_library(namespace: Mapping[str, Any]) -> bool:
-    """Whether a module, given by its globals, is not the user's own."""
-    package = str(namespace.get("__name__")).partition(".")[0]
-    if package in sys.stdlib_module_names:  # a learner's file may go by such a name too
-        return str(namespace.get("__file__") or _STANDARD).startswith(_STANDARD)
-    return package in _LIBRARIES
 
 
 def _constant_op(name: str, forward: Callable[..., Any], inputs: int) -> Op:
@@ -69,19 +59,6 @@ class Recording(Watcher):
         if self.refusal:  # the function caught it
             raise self.refusal
 
-    def check_against(self, eager: Sequence[float]) -> None:
-        """The recorded run must give what an eager run at the same point gave."""
-        sizes = map(abs, numbers_of(node for node in self.nodes if not is_leaf(node)))
-        slack = 1e-12 * max((size for size in sizes if size < float("inf")), default=0.0)
-        found = numbers_of(self.outputs)
-        if len(found) != len(eager) or any(
-            abs(a - b) > slack for a, b in zip(found, eager, strict=True)
-        ):
-            raise CannotCompile(
-                "the function is not deterministic: two runs at one point gave different results. "
-                "Pass in whatever changes between calls, random numbers too"
-            )
-
     def tape(self, inputs: Sequence[Value]) -> tuple[Tape, list[Value]]:
         """It starts with the inputs, then the other nodes that the run used but did not make."""
         used = chain(
@@ -105,6 +82,8 @@ class Recording(Watcher):
         if earlier and not set(variables).isdisjoint(earlier):
             raise CannotCompile("it uses a node that was computed earlier from the parameters")
         positions = [tape.index[x] for x in variables]
+        if has_closure(variables):
+            raise CannotCompile("a parameter has a _backward closure of its own")
         return Lowered(tape, len(lanes), len(shared) + len(outside), positions, _expand), outside
 
     def apply(self, op: Op, operands: Sequence[Any], proceed: Callable[..., Any]) -> Any:
@@ -143,7 +122,7 @@ class Recording(Watcher):
 
     def _note(self, what: str) -> CannotCompile:
         frame = sys._getframe()
-        while frame.f_back and is_library(frame.f_globals):
+        while frame.f_back and is_library(frame.f_globals.get("__name__")):
             frame = frame.f_back
         file, line = frame.f_code.co_filename, frame.f_lineno
         self.refusal = self.refusal or CannotCompile(
@@ -152,6 +131,31 @@ class Recording(Watcher):
             "or nodegrad.maximum, stop a gradient with .detach(), or pass jit=False"
         )
         return self.refusal
+
+
+def record(
+    function: Callable[[], Sequence[Any]],
+    around: Surroundings,
+    inputs: Sequence[Value],
+    may_count_calls: bool = False,
+) -> Recording:
+    """With `may_count_calls`, the function may change things, so long as it keeps no nodes."""
+    recording, draws = Recording(), around.draws()
+    try:
+        recording.run(function)
+        if around.draws() != draws:
+            raise CannotCompile(
+                "the function draws random numbers, which a recording would freeze: draw them "
+                "outside it and pass them in"
+            )
+        if not around.unchanged():
+            after = Surroundings(*around.roots, asked=True)
+            if not may_count_calls or not after.nodes.isdisjoint([*recording.nodes, *inputs]):
+                raise CannotCompile("the function changes its own state each time it is called")
+    except BaseException:
+        around.restore()
+        raise
+    return recording
 
 
 def _as_output(x: Any) -> Value:

@@ -14,6 +14,7 @@ from nodegrad.engine.modes import escape, mode
 from nodegrad.engine.numbers import is_number
 from nodegrad.engine.op import Op
 from nodegrad.engine.op_function import FUNCTIONS
+from nodegrad.engine.primitives import ARRAYS
 
 TESTS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 
@@ -26,11 +27,31 @@ def _refuse(what: str) -> Callable[..., NoReturn]:
     return method
 
 
+def _computed(op: Op, operands: tuple[Any, ...]) -> Any:
+    """NumPy wraps small integers round, and has its own way with bools. We compute in float64."""
+    result = apply(op, operands)
+    columns = [x.column if isinstance(x, StandIn) else x for x in operands]
+    is_whole = [isinstance(x, np.ndarray) and x.ndim for x in columns]
+    if isinstance(result, StandIn) and any(is_whole) and not any(x is None for x in columns):
+        with np.errstate(all="ignore"):
+            exact = op.forward(ARRAYS, *(np.asarray(x, float) for x in columns))
+            try:
+                found = op.forward(ARRAYS, *columns)
+            except (ArithmeticError, TypeError, ValueError):
+                found = None
+        if found is None or not np.array_equal(found, exact, equal_nan=True):
+            _refuse("computes in a narrow type of integer (pass the data as floats)")()
+        if found.dtype != float:
+            is_python = all(x.kind in (int, bool) for x in operands if isinstance(x, StandIn))
+            result.kind, result.column = int if is_python else found.dtype.type, found
+    return result
+
+
 def _arithmetic(op: Op, reflected: bool = False) -> Callable[..., Any]:
     def method(self: StandIn, other: Any) -> Any:
         if not isinstance(other, (Value, StandIn)) and not is_number(other):
             return NotImplemented
-        return apply(op, (other, self) if reflected else (self, other))
+        return _computed(op, (other, self) if reflected else (self, other))
 
     return method
 
@@ -40,13 +61,16 @@ def _compare(test: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 
 class StandIn:
-    """Takes the place of a plain number that will differ from call to call, such as a feature."""
+    """Takes the place of a plain number that will differ from call to call, such as a feature.
 
-    __slots__ = ("kind", "node")
+    `kind` is that number's type. For a whole number, `column` has all the values that it takes.
+    """
+
+    __slots__ = ("column", "kind", "node")
     __array_priority__ = -1.0
 
-    def __init__(self, node: Value, kind: type = float) -> None:
-        self.node, self.kind = node, kind
+    def __init__(self, node: Value, kind: type = float, column: Any = None) -> None:
+        self.node, self.kind, self.column = node, kind, column
 
     # So that the user's `isinstance(x, float)` takes the branch that it takes eagerly.
     __class__ = property(operator.attrgetter("kind"))
@@ -62,8 +86,12 @@ class StandIn:
     __str__ = __format__ = _refuse("turns a datum into text")
     __index__ = __hash__ = _refuse("looks something up by a datum")
 
+    def __repr__(self) -> str:
+        escape("turns a datum into text")
+        return "<a number that was being recorded>"
+
     def __neg__(self) -> Any:
-        return apply(ops.NEG, (self,))
+        return _computed(ops.NEG, (self,))
 
     def __pos__(self) -> Any:
         return self
@@ -71,13 +99,21 @@ class StandIn:
     conjugate = __pos__
 
     def __abs__(self) -> Any:
-        return apply(ops.ABS, (self,))
+        return _computed(ops.ABS, (self,))
 
     def __getattr__(self, name: str) -> Any:
         """NumPy's functions call methods such as `exp` on the elements of an array of objects."""
         if name not in FUNCTIONS:
             raise AttributeError(name)
-        return lambda *others: FUNCTIONS[name](self, *others)
+        return lambda *others: _computed(FUNCTIONS[name].op, (self, *others))
+
+
+def as_row(row: list[Any], dtype: np.dtype[Any]) -> Any:
+    """A row of numbers or of stand-ins, as the array that indexing a table of that type gives."""
+    if type(row[0]) is not StandIn:
+        return np.array(row, dtype)
+    columns = (None if x.column is None else x.column.astype(dtype) for x in row)
+    return np.array([StandIn(x.node, dtype.type, next(columns)) for x in row], object)
 
 
 class Condition(StandIn):

@@ -1,191 +1,269 @@
-"""Watching what a function reads from outside itself, so that its recording is never stale.
+"""All that a function can reach: watched for changes, and held to the list of what is safe.
 
-Nodes are read afresh at each call anyway. Everything else is baked into a recording: numbers,
-arrays and containers in closures, globals, defaults and attributes, and which node a name means.
+Nodes are read afresh at each call. Everything else is baked into a recording: numbers, arrays and
+containers in closures, globals, defaults and attributes, and which node a name means. Of an
+attribute or a module, the function can reach only the names that its code mentions.
 """
 
 from __future__ import annotations
 
-import dis
+import builtins
 import gc
+import random
 import sys
-import types
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import attrgetter
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)  # fmt: skip
 from typing import Any
 
 import numpy as np
 
 from nodegrad.compiler import CannotCompile
-from nodegrad.compiler.tracing.randomness import is_generator
-from nodegrad.compiler.tracing.recording import is_library
+from nodegrad.compiler.tracing.safe_code import is_safe_to_call, mentions
+from nodegrad.compiler.tracing.snapshot import Snapshot
 from nodegrad.engine import Value
 from nodegrad.engine.node import Node
+from nodegrad.engine.op import Op
 
 _MOST_OBJECTS = 20_000
-_INERT = (int, float, complex, str, bytes, type(None), np.generic, types.CodeType)
-_CONTAINERS = (list, set, deque, dict, bytearray)
+_MOST_OF_A_PACKAGE = 60  # past this, an installed package is machinery and not data
+_INERT = (int, float, complex, str, bytes, type(None), np.generic, range, slice, type(...))
+_CONTAINERS = (list, dict, set, deque, bytearray)
+_WRAPPERS = (MethodType, partial, property, staticmethod, classmethod, tuple, frozenset)
+_PLAIN_BASES = {"object", "ABC", "Generic", "Protocol", "SimpleNamespace", "tuple", "list", "dict"}
 # These lead everywhere, and to nothing that a formula reads.
 _MACHINERY = {"logging", "threading", "_io", "asyncio", "concurrent", "multiprocessing", "tqdm"}
-_RUNNING = (types.FrameType, types.GeneratorType, types.TracebackType)
-_OWN_ATTRIBUTES = {"_neuron", "_symbol", *vars(Node)}
-_UNSET = object()
+_ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "eval", "parameters"}
+_NOT_IN_A_CALL = {"init", "post_init", "new", "repr", "str", "eq", "hash", "setattr", "delattr"}
+_NOT_IN_A_CALL |= {"getstate", "setstate", "getnewargs", "replace", "init_subclass", "annotate"}
+_NODES_OWN = {"_neuron", "_symbol", *vars(Node)}
+_LIBRARIES = {"nodegrad", "numpy", "scipy", "pandas", "sklearn", "matplotlib"}
 
-Reading = tuple[Callable[[], Any], Any]  # how to read something, and what that gave
+
+def is_library(module: str | None) -> bool:
+    """Whether a module is not the user's own."""
+    package = str(module).partition(".")[0]
+    if package in sys.stdlib_module_names:  # a learner's file may go by such a name too
+        return (_file(package) or sys.base_prefix).startswith(sys.base_prefix)
+    return package in _LIBRARIES
 
 
-class Surroundings:
-    """A snapshot of all that some objects can reach.
+def _file(module: str) -> str:
+    return getattr(sys.modules.get(module), "__file__", None) or ""
 
-    nodes, generators: the nodes and the random generators among it
-    is_fixed:          it holds only numbers and functions, and those assign to nothing outside
+
+class Surroundings(Snapshot):
+    """With `asked`, it watches all that it can. Without, it stops at the first doubt.
+
+    doubt:       the first thing found that is not known to be safe
+    holds_state: it reaches more than numbers and functions
     """
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(self, *roots: Any, asked: bool) -> None:
+        self.roots, self.asked = roots, asked
+        self._opaque = set(_MACHINERY)
+        while not self._explore():
+            pass
+
+    def _explore(self) -> bool:
+        """False if it has wandered into a large package, and so must start again without that."""
+        super().__init__()
+        self.doubt, self.holds_state, self.assigns_items = "", False, False
         self.nodes: set[Value] = set()
         self.generators: list[Any] = []
-        self.is_fixed = True
-        self._readings: list[Reading] = []
-        self._writers: list[tuple[Reading, Callable[[Any], Any]]] = []
-        self._names: set[str] = set()  # that the code mentions, and so may look up in a module
-        self._modules: dict[types.ModuleType, set[str]] = {}
+        self._names: set[str] = set()
+        self._module_names: set[str] = set()
+        self._namespaces: list[tuple[Any, set[str]]] = []  # each with the names not yet mentioned
+        self._classes: set[tuple[type, int]] = set()
         seen: dict[int, Any] = {}
-        patches = (x for x in vars(Value).values() if isinstance(x, types.FunctionType))
-        pending: list[Any] = [*roots, *(x for x in patches if not is_library(x.__globals__))]
-        while pending or (pending := list(self._look_into_modules())):
+        packages: Counter[str] = Counter()
+        pending = [*self.roots, *self._patches(Value)]
+        while (pending or (pending := list(self._mentioned()))) and (self.asked or not self.doubt):
             thing = pending.pop()
-            if issubclass(type(thing), Value):
-                self.nodes.add(thing)
-                self.is_fixed = False
-                if type(thing) is not Value or not _OWN_ATTRIBUTES.issuperset(vars(thing)):
-                    pending += [type(thing), vars(thing)]
-            elif not issubclass(type(thing), _INERT) and id(thing) not in seen:
-                seen[id(thing)] = thing
-                pending += self._look_into(thing)
-                if len(seen) > _MOST_OBJECTS:
-                    raise CannotCompile(
-                        f"the function can reach over {_MOST_OBJECTS:,} objects, too many to watch "
-                        "for changes: keep its data in NumPy arrays"
-                    )
+            if issubclass(type(thing), _INERT) or id(thing) in seen:
+                continue
+            seen[id(thing)] = thing
+            if len(seen) > _MOST_OBJECTS:
+                return self._give_up()
+            is_code = isinstance(thing, (type, FunctionType))
+            package = str((thing if is_code else type(thing)).__module__).partition(".")[0]
+            packages[package] += package not in ("nodegrad", "numpy") and "-packages" in _file(
+                package
+            )
+            if packages[package] > _MOST_OF_A_PACKAGE and package not in self._opaque:
+                self._opaque.add(package)
+                return False
+            if package in self._opaque:
+                self._suspect(thing)
+            else:
+                pending += self._without_nodes(list(self._look_into(thing)))
+        return True
 
-    def unchanged(self) -> bool:
-        return _hold(self._readings)
+    def _give_up(self) -> bool:
+        self.doubt = f"it can reach over {_MOST_OBJECTS:,} objects: keep its data in NumPy arrays"
+        if self.asked:
+            raise CannotCompile(self.doubt)
+        return True
 
-    def restore(self) -> None:
-        """Put back the names and containers that changed: a recording can leak into no more."""
-        for reading, write in self._writers:
-            if not _hold([reading]):
-                write(reading[1])
+    def _suspect(self, thing: Any) -> None:
+        name = getattr(thing, "__qualname__", None) or f"a {type(thing).__name__}"
+        self.doubt = self.doubt or f"it uses {name}, which is not known to be safe to record"
 
-    def _watch(self, read: Callable[[], Any], write: Callable[[Any], Any] | None = None) -> Any:
-        now = read()
-        self._readings.append((read, now))
-        if write and now is not _UNSET:
-            self._writers.append(((read, now), write))
-        return now
-
-    def _watch_name(self, namespace: dict[str, Any], name: str) -> Any:
-        return self._watch(partial(namespace.get, name), partial(namespace.__setitem__, name))
-
-    def _watch_attribute(self, owner: Any, name: str) -> Any:
-        return self._watch(partial(getattr, owner, name, _UNSET), partial(setattr, owner, name))
-
-    def _watch_contents(self, container: Any) -> Any:
-        """Comparing with a copy is quick: elements that are the same object count as equal."""
-        copy = next(kind for kind in _CONTAINERS if isinstance(container, kind))(container)
-        self._readings.append((lambda: container, copy))
-        self._writers.append((self._readings[-1], partial(_refill, container)))
-        return list(copy.values() if isinstance(copy, dict) else copy)
+    def _without_nodes(self, things: list[Any]) -> Iterable[Any]:
+        """Plain nodes are dealt with many at once, since a model has so many."""
+        nodes = [x for x in things if type(x) is Value]
+        if not nodes or not _NODES_OWN.issuperset(set().union(*map(vars, nodes))):
+            return things
+        self.nodes.update(nodes)
+        self.holds_state = True
+        return [x for x in things if type(x) is not Value] if len(nodes) < len(things) else ()
 
     def _look_into(self, thing: Any) -> Iterator[Any]:
         """Watch one object, and give the objects that it leads to."""
-        if isinstance(thing, types.ModuleType):
-            self._modules.setdefault(thing, set())
-        elif isinstance(thing, types.FunctionType):
+        if isinstance(thing, ModuleType):
+            self._namespaces.append((thing, set(dir(thing))))
+        elif isinstance(thing, FunctionType) and not is_library(thing.__globals__.get("__name__")):
             yield from self._look_into_function(thing)
-        elif isinstance(thing, types.BuiltinFunctionType):
-            yield thing.__self__
-        elif type(thing) is tuple:
-            yield from thing
-        elif isinstance(thing, type):
-            if not is_library({"__name__": thing.__module__}):
-                self.is_fixed = False
-                yield from self._watch(lambda: tuple(vars(thing).values()))
-                yield from thing.__bases__
+        elif isinstance(thing, type) and not is_library(thing.__module__):
+            yield from self._look_into_class(thing, skipped=_NOT_IN_A_CALL - {"init", "post_init"})
+        elif type(thing) in _WRAPPERS:
+            yield from (x for x in gc.get_referents(thing) if not isinstance(x, type))
+        elif isinstance(thing, Op):
+            yield from thing.source
+        elif isinstance(thing, (FunctionType, BuiltinFunctionType, type)) or (
+            callable(thing) and type(thing).__module__.startswith(("numpy", "_cython"))
+        ):
+            if not is_safe_to_call(thing):
+                self._suspect(thing)
+            yield from self._cells(thing)
+            yield (
+                None if isinstance(owner := getattr(thing, "__self__", None), ModuleType) else owner
+            )
         else:
-            self.is_fixed = False
+            self.holds_state = True
             yield from self._look_into_object(thing)
 
     def _look_into_object(self, thing: Any) -> Iterator[Any]:
         kind = type(thing)
-        if is_generator(thing):
+        is_foreign = not all(map(_is_plain, kind.__mro__)) and kind not in (np.ndarray, set, Value)
+        is_generator = isinstance(thing, random.Random) or "numpy.random" in kind.__module__
+        if is_generator:
+            self.doubt = self.doubt or "it can draw random numbers"
+        elif is_foreign:
+            self._suspect(thing)
+        if isinstance(thing, Value):
+            self.nodes.add(thing)
+            yield from (*self._look_into_class(kind), vars(thing))
+        elif is_generator:
             self.generators.append(thing)
         elif hasattr(kind, "__array__") or kind.__module__ == "array":
-            self._watch(partial(_contents_of_array, thing))
-            if np.asarray(thing).dtype == object:
-                yield tuple(np.asarray(thing).flat)
-        elif kind in _CONTAINERS:
-            yield from self._watch_contents(thing)
-        elif kind.__module__.partition(".")[0] not in _MACHINERY and kind not in _RUNNING:
+            yield from self.array(thing)
+        elif kind.__name__ not in ("frame", "generator", "traceback"):
             if isinstance(thing, _CONTAINERS):
-                yield from self._watch_contents(thing)
-            slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
-            yield from [self._watch_attribute(thing, name) for name in slots if name[:2] != "__"]
-            # What a type written in C holds, such as the function in a cache, only gc can tell.
-            yield from (kind, getattr(thing, "__dict__", None), *gc.get_referents(thing))
+                yield from self.items(thing)
+            yield from (*self._look_into_class(kind), *(thing if isinstance(thing, tuple) else ()))
+            for base in kind.__mro__:
+                slots = (k for k, x in vars(base).items() if type(x) is MemberDescriptorType)
+                for name in slots if "__slots__" in vars(base) else ():
+                    yield self.attribute(thing, name) if hasattr(thing, name) else None
+            attributes = getattr(thing, "__dict__", None)
+            if is_foreign:  # what a type written in C holds, only gc can tell
+                yield from (attributes, *gc.get_referents(thing))
+            elif any(_is_ours(base) and "__init__" in vars(base) for base in kind.__mro__):
+                yield attributes
+            elif attributes is not None:
+                self.watch(partial(len, attributes))  # a new one might hide the class's
+                self._namespaces.append((attributes, set(attributes)))
 
-    def _look_into_function(self, function: types.FunctionType) -> Iterator[Any]:
-        for cell in function.__closure__ or ():
-            if cell != types.CellType():  # not empty
-                yield self._watch_attribute(cell, "cell_contents")
-        if is_library(function.__globals__):
-            return
-        yield self._watch(partial(attrgetter("__code__", "__defaults__"), function))
+    def _look_into_class(self, kind: type, skipped: set[str] = _NOT_IN_A_CALL) -> Iterator[Any]:
+        for base in kind.__mro__:
+            members = vars(base)
+            if _is_ours(base):
+                yield from self._patches(base)
+            elif not is_library(base.__module__) and (base, len(skipped)) not in self._classes:
+                self._classes.add((base, len(skipped)))
+                self.holds_state = True
+                self.watch(partial(len, members))
+                special = {name for name in members if name.startswith("__")}
+                self._namespaces.append((members, set(members) - special))
+                for name in sorted(special):
+                    if isinstance(members[name], FunctionType) and name[2:-2] not in skipped:
+                        yield self.name(members, name)
+
+    def _patches(self, ours: type) -> Iterator[Any]:
+        return (x for x in vars(ours).values() if is_patch(x))
+
+    def _cells(self, function: Any) -> Iterator[Any]:
+        cells = getattr(function, "__closure__", None) or ()
+        for name, cell in zip(function.__code__.co_freevars if cells else (), cells, strict=True):
+            if name != "__class__" and cell != CellType():  # not for super(), and not empty
+                yield self.attribute(cell, "cell_contents")
+
+    def _look_into_function(self, function: FunctionType) -> Iterator[Any]:
+        found, namespace = mentions(function.__code__), function.__globals__
+        telling = (x for owner, x in found.telling if type(namespace.get(owner)) is not ModuleType)
+        if doubt := found.doubt or next((f"reads .{name}" for name in telling), ""):
+            self.doubt = self.doubt or f"{function.__qualname__} {doubt}"
+        self.assigns_items |= found.assigns_items
+        self._names |= found.of_self | found.of_others | (found.globals & _ANY_NAME)
+        self._module_names |= found.of_others
+        yield from self._cells(function)
+        yield self.watch(partial(attrgetter("__code__", "__defaults__"), function))[1]
         yield from (function.__kwdefaults__, vars(function) or None)
-        names = set(self._names_in(function.__code__))
-        self._names |= names
-        yield from (sys.modules[name] for name in names & sys.modules.keys())  # imported inside it
-        for name in sorted(names & function.__globals__.keys()):
-            yield self._watch_name(function.__globals__, name)
+        if found.doubt:  # it may import them
+            yield from (sys.modules[name] for name in found.of_others & sys.modules.keys())
+        for name in sorted(found.globals):
+            is_builtin = name not in namespace
+            yield vars(builtins).get(name) if is_builtin else self.name(namespace, name)
 
-    def _names_in(self, code: types.CodeType) -> Iterator[str]:
-        if any(dis.opname[op] in ("STORE_GLOBAL", "STORE_DEREF") for op in code.co_code[::2]):
-            self.is_fixed = False
-        yield from code.co_names
-        for constant in code.co_consts:
-            if isinstance(constant, types.CodeType):
-                yield from self._names_in(constant)
-            elif isinstance(constant, str):  # as in getattr(settings, "rate")
-                yield constant
+    def _mentioned(self) -> Iterator[Any]:
+        """What the objects, classes and modules found so far hold under the names found so far."""
+        for holder, unseen in self._namespaces:
+            is_module = isinstance(holder, ModuleType)
+            names = unseen & (self._module_names if is_module else self._names)
+            names = unseen.copy() if not is_module and self._names & _ANY_NAME else names
+            unseen -= names
+            for name in sorted(names, key=str):
+                if not is_module:
+                    yield self.name(holder, name)
+                elif is_library(holder.__name__) or holder.__name__.split(".")[0] in self._opaque:
+                    yield getattr(holder, name, None)
+                else:
+                    self.holds_state = True
+                    yield self.name(vars(holder), name)
 
-    def _look_into_modules(self) -> Iterator[Any]:
-        for module, watched in self._modules.items():
-            if not is_library(vars(module)):
-                self.is_fixed = False
-                for name in sorted((self._names & vars(module).keys()) - watched):
-                    watched.add(name)
-                    yield self._watch_name(vars(module), name)
-
-
-def _hold(readings: list[Reading]) -> bool:
-    try:
-        for read, before in readings:
-            now = read()
-            if now is not before and now != before:
-                return False
-    except ValueError:  # one array has replaced another, or a closure's variable is gone
-        return False
-    return True
+    def draws(self) -> list[Any]:
+        """The state of each random generator that is within reach."""
+        return [repr(_state(rng)) for rng in self.generators]
 
 
-def _refill(container: Any, contents: Any) -> None:
-    container.clear()
-    (getattr(container, "update", None) or container.extend)(contents)
+def is_patch(x: Any) -> bool:
+    """Whether a member of one of our classes is a function of the user's."""
+    return isinstance(x, FunctionType) and not is_library(x.__globals__.get("__name__"))
 
 
-def _contents_of_array(array: Any) -> Any:
-    numbers = np.asarray(array)
-    mask = np.asarray(array.mask).tobytes() if hasattr(type(array), "filled") else None
-    return numbers.shape, numbers.tobytes(), mask, list(getattr(array, "columns", ()))
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("nodegrad.")
+
+
+def _is_plain(base: type) -> bool:
+    """Of our classes, the callable ones: models and ops, but no optimizer."""
+    if _is_ours(base):
+        return any("__call__" in vars(kind) for kind in base.__mro__)
+    return not is_library(base.__module__) or base.__name__ in _PLAIN_BASES
+
+
+def _state(rng: Any) -> Any:
+    if isinstance(rng, random.Random):
+        return object() if isinstance(rng, random.SystemRandom) else rng.getstate()
+    state = rng.get_state(legacy=False) if hasattr(rng, "get_state") else None
+    return state or getattr(getattr(rng, "bit_generator", rng), "state", None)
