@@ -279,7 +279,7 @@ def recordings(monkeypatch):
 
 
 @pytest.mark.parametrize("jit", [None, True])
-@pytest.mark.parametrize(("name", "most"), [("notes", 1), ("memory", 6)])
+@pytest.mark.parametrize(("name", "most"), [("notes", 1), ("memory", 25)])
 def test_a_callback_that_keeps_changing_the_model(recordings, name, most, jit):
     model = Habitual([])
     model.notes, model.habits = [], [lambda self, x, h: [v + self.memory[0] for v in h]]

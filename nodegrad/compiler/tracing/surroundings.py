@@ -31,7 +31,7 @@ from nodegrad.compiler import CannotCompile
 from nodegrad.compiler.tracing.safe_code import is_safe_to_call, mentions
 from nodegrad.compiler.tracing.snapshot import Snapshot
 from nodegrad.engine import Value
-from nodegrad.engine.node import Node
+from nodegrad.engine.node import Node, has_closure
 from nodegrad.engine.op import Op
 
 _MOST_OBJECTS = 20_000
@@ -55,6 +55,17 @@ def is_library(module: str | None) -> bool:
     if package in sys.stdlib_module_names:  # a learner's file may go by such a name too
         return (_file(package) or sys.base_prefix).startswith(sys.base_prefix)
     return package in _LIBRARIES
+
+
+def _package(thing: Any) -> str:
+    owner = thing if isinstance(thing, (type, FunctionType)) else type(thing)
+    return str(owner.__module__).partition(".")[0]
+
+
+def _is_installed(package: str, thing: Any) -> bool:
+    """Arrays are data, whoever made them."""
+    is_numeric = package == "numpy" or hasattr(type(thing), "__array__")
+    return not is_numeric and "-packages" in _file(package)
 
 
 def _file(module: str) -> str:
@@ -86,6 +97,7 @@ class Surroundings(Snapshot):
         self._classes: set[tuple[type, int]] = set()
         seen: dict[int, Any] = {}
         packages: Counter[str] = Counter()
+        own = {"nodegrad", *(str(getattr(x, "__module__", "")).split(".")[0] for x in self.roots)}
         pending = [*self.roots, *self._patches(Value)]
         while (pending or (pending := list(self._mentioned()))) and (self.asked or not self.doubt):
             thing = pending.pop()
@@ -94,11 +106,8 @@ class Surroundings(Snapshot):
             seen[id(thing)] = thing
             if len(seen) > _MOST_OBJECTS:
                 return self._give_up()
-            is_code = isinstance(thing, (type, FunctionType))
-            package = str((thing if is_code else type(thing)).__module__).partition(".")[0]
-            packages[package] += package not in ("nodegrad", "numpy") and "-packages" in _file(
-                package
-            )
+            package = _package(thing)
+            packages[package] += package not in own and _is_installed(package, thing)
             if packages[package] > _MOST_OF_A_PACKAGE and package not in self._opaque:
                 self._opaque.add(package)
                 return False
@@ -121,7 +130,11 @@ class Surroundings(Snapshot):
     def _without_nodes(self, things: list[Any]) -> Iterable[Any]:
         """Plain nodes are dealt with many at once, since a model has so many."""
         nodes = [x for x in things if type(x) is Value]
-        if not nodes or not _NODES_OWN.issuperset(set().union(*map(vars, nodes))):
+        if (
+            not nodes
+            or has_closure(nodes)
+            or not _NODES_OWN.issuperset(set().union(*map(vars, nodes)))
+        ):
             return things
         self.nodes.update(nodes)
         self.holds_state = True
@@ -200,7 +213,7 @@ class Surroundings(Snapshot):
                         yield self.name(members, name)
 
     def _patches(self, ours: type) -> Iterator[Any]:
-        return (x for x in vars(ours).values() if is_patch(x))
+        return (x for x in vars(ours).values() if _is_patch(x))
 
     def _cells(self, function: Any) -> Iterator[Any]:
         cells = getattr(function, "__closure__", None) or ()
@@ -246,7 +259,7 @@ class Surroundings(Snapshot):
         return [repr(_state(rng)) for rng in self.generators]
 
 
-def is_patch(x: Any) -> bool:
+def _is_patch(x: Any) -> bool:
     """Whether a member of one of our classes is a function of the user's."""
     return isinstance(x, FunctionType) and not is_library(x.__globals__.get("__name__"))
 
