@@ -1,6 +1,7 @@
 """Compiling unasked never changes a result, and never costs much more than it saves."""
 
 import dataclasses
+import enum
 import functools
 import itertools
 import math
@@ -8,6 +9,7 @@ import os
 import random
 import threading
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,6 +43,26 @@ class Settings:
         return 2 * self.scale
 
 
+class Mode(enum.Enum):
+    SOFT = 0.5
+
+
+class Bounds(NamedTuple):
+    low: float
+    high: float
+
+
+class Doubled(nn.Layer):
+    FACTOR = 2
+
+    def __call__(self, x):
+        return [Doubled.FACTOR * v for v in super().__call__(x)]
+
+
+BOUNDS = Bounds(-0.5, 0.5)
+jittered = np.frompyfunc(lambda v: v + random.random(), 1, 1)
+
+
 def helper(h, k=2):
     return [v / k for v in h]
 
@@ -70,6 +92,9 @@ ORDINARY = {
     "a matrix": lambda self, x, h: np.tanh(self.W @ np.asarray(h)) + np.sum(x) / len(x),
     "features": lambda self, x, h: [h[0] + x[0] / 9 * x[1], ng.where(x[2] > 0, h[1], -h[1])],
     "an op of its own": lambda self, x, h: [softsign(v) for v in h],
+    "a subclass": lambda self, x, h: self.doubled(h) if isinstance(self.doubled, nn.Layer) else h,
+    "constants": lambda self, x, h: [v.clip(BOUNDS.low, BOUNDS.high) * Mode.SOFT.value for v in h],
+    "parameters": lambda self, x, h: [v + ng.mean(self.first.parameters()) for v in h],
     "appending": appending,
     "no_grad": frozen,
 }
@@ -126,6 +151,8 @@ AWKWARD = {
     "grad": lambda self, x, h: [v + self.W[0, 0].grad for v in h],
     "a branch": lambda self, x, h: [v if v > 0 else 0.1 * v for v in h],
     "wrapping round": lambda self, x, h: [v + (x[0] * 100 - x[1] ** 9) / 1e7 for v in h],
+    "added masks": lambda self, x, h: [h[0] + ((x[0] > 1) * (x[1] > 1) + abs(x[2] > 1)), h[1]],
+    "a ufunc of its own": lambda self, x, h: jittered(h),
     "a running mean": running_mean,
     "the previous row": remembering,
     "a running sum": summing,
@@ -144,7 +171,7 @@ class Habitual(nn.Module):
         self.W = np.array([[Value(0.5), Value(-0.3)], [Value(0.2), Value(0.9)]])
         self.mean, self.std, self.settings = np.zeros(3), np.array([0.5, 2.0]), Settings()
         self.rng, self.count = np.random.default_rng(0), itertools.count()
-        self.total, self.memory = 0.0, [0.0]
+        self.total, self.memory, self.doubled = 0.0, [0.0], Doubled(2, 2, seed=3)
 
     def squash(self, h):
         return [v.sin() for v in h]
@@ -377,6 +404,36 @@ def test_a_row_keeps_its_type(keen, dtype, jit):
     expected = [model(row).data for row in X]
     assert model.predict(X, jit).tolist() == expected
     assert nn.fit(model, X, expected, epochs=1, jit=jit).loss == [0]
+
+
+@pytest.mark.filterwarnings("ignore:running eagerly")
+def test_whole_numbers_in_lists_and_targets(keen):
+    def halved(out, target):
+        target[0] = target[0] / 2
+        return (out - target[0]) ** 2
+
+    class Counting(nn.Neuron):
+        def __call__(self, x):
+            return super().__call__(x) + np.dot(x, x)
+
+    X, y = [[False, False]] * 59 + [[True, True]], np.array([[2, 0]] * 59 + [[3, 0]])
+    assert Counting(2, init="zeros").predict(X)[-1] == 1
+    assert nn.fit(nn.Neuron(2, init="zeros"), np.ones((60, 2)), y, halved, epochs=1).loss == [1]
+
+
+def test_what_numpy_and_pandas_wrap_is_watched(monkeypatch):
+    monkeypatch.setattr(derivatives, "_FREE_RECORDINGS", 99)
+    line, holder, record = np.polynomial.Polynomial([0.0, 1.0]), [1.0], np.ones(1, "f8,f8")[0]
+    times, table = np.frompyfunc(lambda a: a * holder[0], 1, 1), pd.DataFrame({"a": [1.0, 2.0]})
+    f = asked(lambda x: times(x) * line(1.0) * record[0] * table.loc[0, "a"])
+    changes = [
+        lambda: None,
+        lambda: line.coef.__setitem__(1, 2.0),
+        lambda: holder.__setitem__(0, 2.0),
+        lambda: record.__setitem__(0, 2.0),
+        lambda: setattr(table, "index", [1, 0]),
+    ]
+    assert [change() or f(1.0)[1] for change in changes] == [1, 2, 4, 8, 16]
 
 
 def test_columns_are_matched_by_name():

@@ -136,7 +136,7 @@ class Compiled:
         return version
 
     def _compile(self, point: Array, arguments: Arguments, batch: bool) -> _Version:
-        machine.host()
+        machine.host()  # without LLVM, nothing else matters
         if point.size + arguments.numbers.size > MOST_NODES:
             raise CannotCompile(f"the function has more than {MOST_NODES:,} inputs")
 

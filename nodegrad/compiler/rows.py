@@ -24,12 +24,12 @@ def record_row(
 ) -> tuple[Recording, list[Value]]:
     """A recording at row k, and its input leaves. `around` is what the user's code can reach."""
     if not around.asked:
-        _require_safe(around, tables[0])
+        _require_safe(around, tables)
     machine.host()
     if any(table.dtype.kind in "iu" and abs(table.astype(float)).max() > 2**53 for table in tables):
         raise CannotCompile("the data holds whole numbers too large for a float")
     stand_ins = [
-        StandIn(Value(x), type(x), None if table.dtype.kind == "f" else column.astype(np.int64))
+        StandIn(Value(x), type(x), None if table.dtype.kind == "f" else column)
         for table in tables
         for x, column in zip(table[k].tolist(), table.T, strict=True)
     ]
@@ -38,9 +38,10 @@ def record_row(
     return record(lambda: as_list(function(*rows)), around, leaves), leaves
 
 
-def _require_safe(around: Surroundings, X: NDArray[Any]) -> None:
+def _require_safe(around: Surroundings, tables: Sequence[NDArray[Any]]) -> None:
     doubt = around.doubt
-    if not doubt and around.assigns_items and X.dtype.kind != "f":
+    rows = [tables[0], *(y for y in tables[1:] if y.shape[1] > 1)]  # one target is a number
+    if not doubt and around.assigns_items and any(table.dtype.kind != "f" for table in rows):
         doubt = "it assigns to an item, and in a row of whole numbers NumPy would cut off fractions"
     if doubt:
         raise CannotCompile(f"{doubt}. If each call computes the same, jit=True insists")

@@ -69,6 +69,8 @@ def column_names(data: Any) -> list[str] | None:
 
 def in_named_order(data: Any, names: list[str] | None, what: str) -> Any:
     """A pandas table's columns by the names that training had. Other data goes by position."""
+    if names and isinstance(data, list) and data and hasattr(data[0], "iloc"):
+        return [in_named_order(row, names, what).to_numpy() for row in data]
     if not names or not hasattr(data, "iloc"):
         return data
     found = list(map(str, data.axes[-1]))

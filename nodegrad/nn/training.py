@@ -88,13 +88,13 @@ def fit(
     run = _Run(samples, descent, shuffle, seed, schedule, callback)
     columns_before = model._columns
     if samples.columns:
-        model._columns = samples.columns
+        vars(model)["_columns"] = samples.columns  # it may be a frozen dataclass
     with Progress(epochs, "training", progress) as bar:
         try:
             with_grad(lambda: run.train(int(epochs), jit, bar))
         finally:
             if model._columns != columns_before and not descent.steps:  # it has learnt nothing
-                model._columns = columns_before
+                vars(model)["_columns"] = columns_before
             model.zero_grad()
             optimizer.zero_grad()
     return run.history

@@ -29,15 +29,15 @@ class Arguments:
 
     def _form(self, x: Any) -> Any:
         if self._varies(x):
-            self.pieces.append((x,) if isinstance(x, float) else x.ravel())
-            return type(x), getattr(x, "shape", ())
+            self.pieces.append((x,) if isinstance(x, float) else np.ravel(x))
+            return type(x), getattr(x, "shape", len(self.pieces[-1]))
         if isinstance(x, (float, np.generic)) or (type(x) is np.ndarray and x.dtype != object):
             array = np.asarray(x)
             return type(x), array.shape, array.dtype, array.tobytes()
         if x is None or isinstance(x, (int, str)):
             return type(x), x
         if type(x) in (tuple, list) and _is_whole(x):
-            return type(x), tuple(x)
+            return type(x), repr(x)
         self.objects.append(x)
         return id(x)
 
@@ -48,6 +48,8 @@ class Arguments:
         if type(x) is np.ndarray:
             in_order = x.ndim < 2 or x.flags.c_contiguous
             return x.dtype == np.float64 and in_order and not np.isnan(x).any()
+        is_list = type(x) in (tuple, list) and x and type(x[0]) is float and _is_whole(x)
+        x = sum(x) if is_list else x
         return isinstance(x, float) and x == x
 
     def rebuilt(self, stand_ins: Iterator[Any]) -> Any:
@@ -58,13 +60,15 @@ class Arguments:
                 return x
             if isinstance(x, float):
                 return next(stand_ins)
+            if type(x) is not np.ndarray:
+                return type(x)(islice(stand_ins, len(x)))
             return np.fromiter(islice(stand_ins, x.size), object, x.size).reshape(x.shape)
 
         return unflatten(self.structure, map(replace, self.leaves))
 
 
 def _is_whole(container: Any) -> bool:
-    """Whether not to look inside: a subclass is an object of its own, and indices are one key."""
+    """Whether not to look inside: a subclass is an object of its own, and numbers go at once."""
     return type(container) not in (tuple, list, dict) or (
-        type(container) is not dict and set(map(type, container)) == {int}
+        type(container) is not dict and set(map(type, container)) in ({int}, {float})
     )

@@ -66,9 +66,11 @@ _TELLING = {name for kind in (np.ndarray, np.float64, int, Value) for name in di
 def is_safe_to_call(thing: Any) -> bool:
     """For a function or a class that is not the user's."""
     if isinstance(thing, np.ufunc):
-        return thing is not np.reciprocal  # which truncates whole numbers
+        is_numpys = getattr(np, thing.__name__, None) is thing
+        return is_numpys and thing is not np.reciprocal  # which truncates whole numbers
     is_error = isinstance(thing, type) and issubclass(thing, Exception)
-    is_ours = str(getattr(thing, "__module__", "")).startswith(_OURS)
+    module, name = str(getattr(thing, "__module__", "")), getattr(thing, "__name__", "")
+    is_ours = module.startswith("nodegrad." if name in ("__call__", "parameters") else _OURS)
     return is_error or is_ours or id(thing) in _SAFE_CALLS
 
 
@@ -80,6 +82,7 @@ class Mentions:
     of_self: set[str] = field(default_factory=set)  # attributes that are read from `self` alone
     of_others: set[str] = field(default_factory=set)  # any other attribute, and any string
     telling: list[tuple[str, str]] = field(default_factory=list)  # with the global that has it
+    may_call: set[str] = field(default_factory=set)  # all but what is only looked into
     assigns_items: bool = False
     doubt: str = ""
 
@@ -92,9 +95,18 @@ def mentions(code: CodeType) -> Mentions:
         steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
         for before, step, after in zip(steps, steps[1:], [*steps[2:], steps[0]], strict=False):
             _note_names(found, before, step)
+            if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD"):
+                is_read = after.opname in ("LOAD_ATTR", "LOAD_METHOD") or _is_tested(inner, after)
+                found.may_call.update([] if is_read else [step.argval])
             if not _is_safe(inner, before, step, after):
                 found.doubt = found.doubt or _DOES.get(step.opname, f"uses Python's {step.opname}")
     return found
+
+
+def _is_tested(code: CodeType, after: dis.Instruction) -> bool:
+    """Whether what has just been loaded is the last argument of an `isinstance`."""
+    ends_arguments = after.opname in ("PRECALL", "CALL") and after.arg == 2
+    return ends_arguments and "isinstance" in code.co_names
 
 
 def _with_inner(code: CodeType) -> Iterator[CodeType]:

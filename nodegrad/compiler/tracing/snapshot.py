@@ -87,4 +87,4 @@ def _contents(array: Any) -> tuple[Any, ...]:
     if type(array) is np.ndarray:
         return found
     mask = np.asarray(array.mask).tobytes() if hasattr(type(array), "filled") else None
-    return *found, mask, *(repr(list(axis)) for axis in getattr(array, "axes", ())[-1:])
+    return *found, mask, *getattr(array, "axes", ())

@@ -30,6 +30,11 @@ def _refuse(what: str) -> Callable[..., NoReturn]:
 def _computed(op: Op, operands: tuple[Any, ...]) -> Any:
     """NumPy wraps small integers round, and has its own way with bools. We compute in float64."""
     result = apply(op, operands)
+    kinds = {x.__class__ for x in operands}
+    if kinds <= {bool, np.bool_} and any(type(x) is Condition for x in operands):
+        if op not in (ops.MUL, ops.ABS):  # Python's bools add up to 2, and NumPy's to True
+            _refuse("adds two comparisons")()
+        return Condition(result.node, np.bool_ if np.bool_ in kinds else bool)
     columns = [x.column if isinstance(x, StandIn) else x for x in operands]
     is_whole = [isinstance(x, np.ndarray) and x.ndim for x in columns]
     if isinstance(result, StandIn) and any(is_whole) and not any(x is None for x in columns):
@@ -112,8 +117,7 @@ def as_row(row: list[Any], dtype: np.dtype[Any]) -> Any:
     """A row of numbers or of stand-ins, as the array that indexing a table of that type gives."""
     if type(row[0]) is not StandIn:
         return np.array(row, dtype)
-    columns = (None if x.column is None else x.column.astype(dtype) for x in row)
-    return np.array([StandIn(x.node, dtype.type, next(columns)) for x in row], object)
+    return np.array([StandIn(x.node, dtype.type, x.column) for x in row], object)
 
 
 class Condition(StandIn):
@@ -122,10 +126,10 @@ class Condition(StandIn):
     __slots__ = ()
 
     def __and__(self, other: Any) -> Any:
-        return self._with(other, self * other > 0)
+        return self._with(other, 1.0 * self * other > 0)
 
     def __or__(self, other: Any) -> Any:
-        return self._with(other, StandIn.__add__(self, other) > 0)
+        return self._with(other, 1.0 * self + other > 0)
 
     def __xor__(self, other: Any) -> Any:
         return self._with(other, self != other)
@@ -141,10 +145,5 @@ class Condition(StandIn):
         if not kinds <= {bool, np.bool_}:
             _refuse("combines a comparison and a number bit by bit")()
         return Condition(result.node, np.bool_ if np.bool_ in kinds else bool)
-
-    def __add__(self, other: Any) -> Any:
-        if isinstance(other, Condition):  # Python's bools add up to 2, and NumPy's to True
-            _refuse("adds two comparisons")()
-        return StandIn.__add__(self, other)
 
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__

@@ -7,12 +7,15 @@ attribute or a module, the function can reach only the names that its code menti
 
 from __future__ import annotations
 
+import array
 import builtins
 import gc
 import random
 import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from dataclasses import is_dataclass
+from enum import Enum
 from functools import partial
 from operator import attrgetter
 from types import (
@@ -36,13 +39,15 @@ from nodegrad.engine.op import Op
 
 _MOST_OBJECTS = 20_000
 _MOST_OF_A_PACKAGE = 60  # past this, an installed package is machinery and not data
-_INERT = (int, float, complex, str, bytes, type(None), np.generic, range, slice, type(...))
+_INERT = (int, float, complex, str, bytes, type(None), np.generic, range, slice, type(...), Enum)
 _CONTAINERS = (list, dict, set, deque, bytearray)
+_FUNCTIONS = (FunctionType, BuiltinFunctionType, type, np.ufunc, type(np.sum))
 _WRAPPERS = (MethodType, partial, property, staticmethod, classmethod, tuple, frozenset)
 _PLAIN_BASES = {"object", "ABC", "Generic", "Protocol", "SimpleNamespace", "tuple", "list", "dict"}
+_PLAIN_BASES |= {"OrderedDict", "Enum"}
 # These lead everywhere, and to nothing that a formula reads.
 _MACHINERY = {"logging", "threading", "_io", "asyncio", "concurrent", "multiprocessing", "tqdm"}
-_ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "eval", "parameters"}
+_ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "eval"}
 _NOT_IN_A_CALL = {"init", "post_init", "new", "repr", "str", "eq", "hash", "setattr", "delattr"}
 _NOT_IN_A_CALL |= {"getstate", "setstate", "getnewargs", "replace", "init_subclass", "annotate"}
 _NODES_OWN = {"_neuron", "_symbol", *vars(Node)}
@@ -55,6 +60,12 @@ def is_library(module: str | None) -> bool:
     if package in sys.stdlib_module_names:  # a learner's file may go by such a name too
         return (_file(package) or sys.base_prefix).startswith(sys.base_prefix)
     return package in _LIBRARIES
+
+
+def _is_inert(kind: type) -> bool:
+    """It never changes, and leads nowhere. A record of a NumPy array is a view, and does change."""
+    is_accessor = kind.__name__ in ("member_descriptor", "_tuplegetter")
+    return is_accessor or (issubclass(kind, _INERT) and kind is not np.void)
 
 
 def _package(thing: Any) -> str:
@@ -93,6 +104,7 @@ class Surroundings(Snapshot):
         self.generators: list[Any] = []
         self._names: set[str] = set()
         self._module_names: set[str] = set()
+        self._may_call: set[str] = set()
         self._namespaces: list[tuple[Any, set[str]]] = []  # each with the names not yet mentioned
         self._classes: set[tuple[type, int]] = set()
         seen: dict[int, Any] = {}
@@ -101,7 +113,7 @@ class Surroundings(Snapshot):
         pending = [*self.roots, *self._patches(Value)]
         while (pending or (pending := list(self._mentioned()))) and (self.asked or not self.doubt):
             thing = pending.pop()
-            if issubclass(type(thing), _INERT) or id(thing) in seen:
+            if _is_inert(type(thing)) or id(thing) in seen:
                 continue
             seen[id(thing)] = thing
             if len(seen) > _MOST_OBJECTS:
@@ -152,15 +164,14 @@ class Surroundings(Snapshot):
             yield from (x for x in gc.get_referents(thing) if not isinstance(x, type))
         elif isinstance(thing, Op):
             yield from thing.source
-        elif isinstance(thing, (FunctionType, BuiltinFunctionType, type)) or (
-            callable(thing) and type(thing).__module__.startswith(("numpy", "_cython"))
-        ):
+        elif isinstance(thing, _FUNCTIONS) or type(thing).__module__.startswith("_cython"):
             if not is_safe_to_call(thing):
                 self._suspect(thing)
-            yield from self._cells(thing)
-            yield (
-                None if isinstance(owner := getattr(thing, "__self__", None), ModuleType) else owner
-            )
+            yield from (x for _, x in self._cells(thing))
+            owner = None if isinstance(thing, type) else getattr(thing, "__self__", None)
+            yield None if isinstance(owner, ModuleType) else owner
+            if isinstance(thing, np.ufunc) and not is_safe_to_call(thing):
+                yield from gc.get_referents(thing)  # the function that `np.frompyfunc` was given
         else:
             self.holds_state = True
             yield from self._look_into_object(thing)
@@ -178,10 +189,14 @@ class Surroundings(Snapshot):
             yield from (*self._look_into_class(kind), vars(thing))
         elif is_generator:
             self.generators.append(thing)
-        elif hasattr(kind, "__array__") or kind.__module__ == "array":
+        elif is_library(kind.__module__) and (hasattr(kind, "__array__") or kind is array.array):
             yield from self.array(thing)
         elif kind.__name__ not in ("frame", "generator", "traceback"):
-            if isinstance(thing, _CONTAINERS):
+            if isinstance(thing, attrgetter):
+                self._names.add("attrgetter")
+            elif hasattr(kind, "__array__"):
+                yield from self.array(thing)
+            elif isinstance(thing, _CONTAINERS):
                 yield from self.items(thing)
             yield from (*self._look_into_class(kind), *(thing if isinstance(thing, tuple) else ()))
             for base in kind.__mro__:
@@ -191,7 +206,7 @@ class Surroundings(Snapshot):
             attributes = getattr(thing, "__dict__", None)
             if is_foreign:  # what a type written in C holds, only gc can tell
                 yield from (attributes, *gc.get_referents(thing))
-            elif any(_is_ours(base) and "__init__" in vars(base) for base in kind.__mro__):
+            elif any(map(_reads_every_attribute, kind.__mro__)):
                 yield attributes
             elif attributes is not None:
                 self.watch(partial(len, attributes))  # a new one might hide the class's
@@ -200,10 +215,13 @@ class Surroundings(Snapshot):
     def _look_into_class(self, kind: type, skipped: set[str] = _NOT_IN_A_CALL) -> Iterator[Any]:
         for base in kind.__mro__:
             members = vars(base)
+            if (base, len(skipped)) in self._classes:
+                continue
+            self._classes.add((base, len(skipped)))
             if _is_ours(base):
+                self.watch(partial(tuple, members.values()))
                 yield from self._patches(base)
-            elif not is_library(base.__module__) and (base, len(skipped)) not in self._classes:
-                self._classes.add((base, len(skipped)))
+            elif not is_library(base.__module__):
                 self.holds_state = True
                 self.watch(partial(len, members))
                 special = {name for name in members if name.startswith("__")}
@@ -219,7 +237,7 @@ class Surroundings(Snapshot):
         cells = getattr(function, "__closure__", None) or ()
         for name, cell in zip(function.__code__.co_freevars if cells else (), cells, strict=True):
             if name != "__class__" and cell != CellType():  # not for super(), and not empty
-                yield self.attribute(cell, "cell_contents")
+                yield name, self.attribute(cell, "cell_contents")
 
     def _look_into_function(self, function: FunctionType) -> Iterator[Any]:
         found, namespace = mentions(function.__code__), function.__globals__
@@ -229,14 +247,27 @@ class Surroundings(Snapshot):
         self.assigns_items |= found.assigns_items
         self._names |= found.of_self | found.of_others | (found.globals & _ANY_NAME)
         self._module_names |= found.of_others
-        yield from self._cells(function)
+        self._may_call |= found.may_call
         yield self.watch(partial(attrgetter("__code__", "__defaults__"), function))[1]
-        yield from (function.__kwdefaults__, vars(function) or None)
+        yield from (
+            function.__kwdefaults__,
+            vars(function) if vars(function) or found.globals & _ANY_NAME else None,
+        )
         if found.doubt:  # it may import them
             yield from (sys.modules[name] for name in found.of_others & sys.modules.keys())
+        outer = dict(self._cells(function))
         for name in sorted(found.globals):
             is_builtin = name not in namespace
-            yield vars(builtins).get(name) if is_builtin else self.name(namespace, name)
+            outer[name] = vars(builtins).get(name) if is_builtin else self.name(namespace, name)
+        for name, thing in outer.items():
+            yield from self._as_used(name, thing)
+
+    def _as_used(self, name: str, thing: Any) -> Iterable[Any]:
+        """Of a class that is never called, no `__init__` runs."""
+        if isinstance(thing, type) and name not in self._may_call:
+            is_known = _is_ours(thing) or not is_library(thing.__module__)
+            return self._look_into_class(thing) if is_known else [thing]
+        return [thing]
 
     def _mentioned(self) -> Iterator[Any]:
         """What the objects, classes and modules found so far hold under the names found so far."""
@@ -249,7 +280,7 @@ class Surroundings(Snapshot):
                 if not is_module:
                     yield self.name(holder, name)
                 elif is_library(holder.__name__) or holder.__name__.split(".")[0] in self._opaque:
-                    yield getattr(holder, name, None)
+                    yield from self._as_used(name, getattr(holder, name, None))
                 else:
                     self.holds_state = True
                     yield self.name(vars(holder), name)
@@ -266,6 +297,11 @@ def _is_patch(x: Any) -> bool:
 
 def _is_ours(kind: type) -> bool:
     return kind.__module__.startswith("nodegrad.")
+
+
+def _reads_every_attribute(base: type) -> bool:
+    """Code that we do not read may: that of our own layers, and a dataclass's `==`."""
+    return (_is_ours(base) or is_dataclass(base)) and "__init__" in vars(base)
 
 
 def _is_plain(base: type) -> bool:
