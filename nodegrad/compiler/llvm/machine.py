@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nodegrad.compiler import CannotCompile
+from nodegrad.compiler import CannotCompile, Unavailable
+from nodegrad.compiler.llvm import versions
 
 _LONG = 4000  # lines of IR; past this, LLVM's quickest setting costs less than it loses
 
@@ -25,21 +26,24 @@ class Host(NamedTuple):
     fused: bool  # has a fused multiply-add
 
 
-@functools.cache
 def _llvm() -> Any:
+    """LLVM, if what it makes may run. Not cached, since a process can give up that right."""
+    llvm = versions.load()
     try:
-        from llvmlite import binding
-    except (ImportError, OSError) as error:
-        raise CannotCompile(f"native code needs `pip install llvmlite` ({error})") from error
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    return binding
+        llvm.check_jit_execution()  # or the first call of compiled code would end the process
+    except OSError as error:
+        raise Unavailable(f"this system forbids executable memory ({error})") from error
+    return llvm
 
 
 @functools.cache
 def host() -> Host:
+    """This computer's processor. Raises `Unavailable` where native code cannot run."""
     llvm = _llvm()
-    cpu, has = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    try:
+        cpu, has = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    except RuntimeError as error:
+        raise Unavailable(f"LLVM does not know this processor ({error})") from error
     if not llvm.get_process_triple().startswith("x86"):
         return Host(cpu, has.flatten(), 2, 32, True)
     width = 8 if has.get("avx512f") else 4 if has.get("avx") else 2
@@ -56,8 +60,7 @@ def compile_module(text: str, target: Host, arguments: int) -> Callable[..., int
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         target.cpu, target.features, opt=0 if text.count("\n") > _LONG else 1, jit=True
     )
-    context = llvm.create_context()
-    module = llvm.parse_assembly(text, context)
+    module, context = versions.parse(text)
     module.verify()
     engine = llvm.create_mcjit_compiler(module, machine)
     for name in re.findall(r"^declare double @(\w+)\(", text, re.MULTILINE):
