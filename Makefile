@@ -24,6 +24,6 @@ bench: .venv/has-benchmarks
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/has-%: pyproject.toml | $(BIN)/python
+.venv/has-%: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
