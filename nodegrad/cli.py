@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import re
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ _EXAMPLE = 'nodegrad "z = w*x + b; tanh(z)" w=-3 x=2 b=6.9 -o graph.svg'
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 if the check passes, 1 if it fails, and 2 for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a notebook's or a StringIO takes any text
+        sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe has no θ
     parser = argparse.ArgumentParser(
         prog="nodegrad",
         description="Print each node's value, gradient and verdict, and draw the graph.",
