@@ -89,10 +89,11 @@ if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE, PR_MDWE_REFUSE_EXEC_
 """
 TRAIN = """
 model = nn.MLP(2, [4, 1], activation="tanh", seed=0)
-history = nn.fit(model, [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, 1, 1, -1], epochs=1500)
-assert history.loss[-1] < 0.01 and not history.compiled
+history = nn.fit(model, [[0, 0], [0, 1], [1, 0], [1, 1]], [-1, 1, 1, -1], epochs=10_000)
+assert history.loss[-1] < 0.01
+print("natively" if history.compiled else "eagerly")
 try:
-    machine.compile_module("", machine.host(), 0)
+    machine.compile_module("define i64 @main() { ret i64 0 }", machine.host(), 0)
 except Unavailable as error:
     print(error)
 """
@@ -101,13 +102,14 @@ except Unavailable as error:
 @pytest.mark.parametrize(
     "trouble, cause",
     [
+        ("", "natively"),  # or the others might be eager only because the job is small
         (FORBID, "forbids executable memory"),
         ("machine.host()" + FORBID, "forbids executable memory"),
         ("sys.modules['llvmlite'] = None", "needs llvmlite"),
         ("sys.modules['llvmlite.binding'] = None", "needs llvmlite"),
         ("import llvmlite; llvmlite.__version__ = '0.43.0'", "older"),
     ],
-    ids=["forbidden", "forbidden later", "missing", "broken", "old"],
+    ids=["no trouble", "forbidden", "forbidden later", "missing", "broken", "old"],
 )
 def test_without_native_code_fit_trains_eagerly(trouble, cause):
     if FORBID in trouble and sys.platform != "linux":
@@ -119,7 +121,7 @@ def test_without_native_code_fit_trains_eagerly(trouble, cause):
     output = python("-c", imports + trouble + TRAIN)
     if "old kernel" in output:
         pytest.skip("this kernel cannot forbid executable memory")
-    assert cause in output
+    assert cause in output and ("eagerly" in output) == bool(trouble)
 
 
 @pytest.mark.parametrize("encoding, name", [("cp1252", "θ"), ("ascii", "é"), ("cp437", "重")])
