@@ -17,10 +17,11 @@ from nodegrad.compiler.llvm.ir import INT, POINTER, REAL, Function, Register
 from nodegrad.compiler.llvm.machine import address
 from nodegrad.compiler.llvm.stages import write_stages
 from nodegrad.compiler.rows import record_row, side_by_side
-from nodegrad.compiler.tracing.surroundings import Surroundings, is_library
+from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.engine import Value
 from nodegrad.engine.node import has_closure, numbers_of, set_numbers
 from nodegrad.graph.lowering import Lowered
+from nodegrad.support.origins import is_library
 
 _ONE_CALL = 1e9  # instructions × samples, after which Python gets to see a Ctrl-C
 

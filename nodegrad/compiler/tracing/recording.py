@@ -12,7 +12,7 @@ import numpy as np
 
 from nodegrad.compiler import CannotCompile
 from nodegrad.compiler.tracing.stand_ins import TESTS, Condition, StandIn
-from nodegrad.compiler.tracing.surroundings import Surroundings, is_library
+from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.engine import Value
 from nodegrad.engine.apply import apply
 from nodegrad.engine.modes import Watcher, with_grad
@@ -24,6 +24,7 @@ from nodegrad.engine.topological import in_order
 from nodegrad.graph.gradients import as_node
 from nodegrad.graph.lowering import Lowered
 from nodegrad.graph.tape import Tape
+from nodegrad.support.origins import is_library
 
 MOST_NODES = 100_000
 

@@ -36,6 +36,7 @@ from nodegrad.compiler.tracing.snapshot import Snapshot
 from nodegrad.engine import Value
 from nodegrad.engine.node import Node, has_closure
 from nodegrad.engine.op import Op
+from nodegrad.support.origins import is_installed, is_library
 
 _MOST_OBJECTS = 20_000
 _MOST_OF_A_PACKAGE = 60  # past this, an installed package is machinery and not data
@@ -51,15 +52,6 @@ _ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "
 _NOT_IN_A_CALL = {"init", "post_init", "new", "repr", "str", "eq", "hash", "setattr", "delattr"}
 _NOT_IN_A_CALL |= {"getstate", "setstate", "getnewargs", "replace", "init_subclass", "annotate"}
 _NODES_OWN = {"_neuron", "_symbol", *vars(Node)}
-_LIBRARIES = {"nodegrad", "numpy", "scipy", "pandas", "sklearn", "matplotlib"}
-
-
-def is_library(module: str | None) -> bool:
-    """Whether a module is not the user's own."""
-    package = str(module).partition(".")[0]
-    if package in sys.stdlib_module_names:  # a learner's file may go by such a name too
-        return (_file(package) or sys.base_prefix).startswith(sys.base_prefix)
-    return package in _LIBRARIES
 
 
 def _is_inert(kind: type) -> bool:
@@ -76,11 +68,7 @@ def _package(thing: Any) -> str:
 def _is_installed(package: str, thing: Any) -> bool:
     """Arrays are data, whoever made them."""
     is_numeric = package == "numpy" or hasattr(type(thing), "__array__")
-    return not is_numeric and "-packages" in _file(package)
-
-
-def _file(module: str) -> str:
-    return getattr(sys.modules.get(module), "__file__", None) or ""
+    return not is_numeric and is_installed(package)
 
 
 class Surroundings(Snapshot):
