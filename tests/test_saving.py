@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import random
 from pathlib import Path
@@ -131,3 +132,29 @@ def test_no_parameter_is_lost_to_its_name(tmp_path):
     assert nn.load(tmp_path / "model", model).temperature.data == 2
     with pytest.raises(ValueError, match=r"nn.load\(path, model\)"):
         nn.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("make", [lambda: nn.MLP(2, [1]), lambda: nn.Neuron(2), lambda: Mine(0)])
+def test_column_names_come_back(make, tmp_path):
+    model = make()
+    model._columns = ["b", "θ"]
+    nn.save(model, tmp_path / "model")
+    assert nn.load(tmp_path / "model", make())._columns == ["b", "θ"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_written_to(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        nn.save(nn.Neuron(1), path)
+        assert b"nodegrad" in reader.read() and path.is_fifo()
+
+
+def test_a_read_only_file_is_kept(tmp_path):
+    (path := tmp_path / "model").write_bytes(b"old")
+    path.chmod(0o444)
+    if os.access(path, os.W_OK):
+        pytest.skip("this user may write to any file")
+    with pytest.raises(PermissionError):
+        nn.save(nn.Neuron(1), path)
+    assert path.read_bytes() == b"old"

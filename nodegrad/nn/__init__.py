@@ -14,21 +14,50 @@ from nodegrad.nn.module import Module
 from nodegrad.support.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from nodegrad.nn.optimizers import SGD, AdaGrad, Adam, AdamW, Diverged, Optimizer, RMSProp
+    from nodegrad.nn.optimizers import (
+        SGD,
+        AdaGrad,
+        Adagrad,
+        Adam,
+        AdamW,
+        Diverged,
+        Optimizer,
+        RMSProp,
+        RMSprop,
+    )
     from nodegrad.nn.saving import load, save
     from nodegrad.nn.training import History, fit
 else:
     __getattr__, __dir__ = lazy_names(
         globals(),
         {
-            "optimizers": "SGD AdaGrad Adam AdamW Diverged Optimizer RMSProp",
+            "optimizers": "SGD AdaGrad Adagrad Adam AdamW Diverged Optimizer RMSProp RMSprop",
             "saving": "load save",
             "training": "History fit",
         },
     )
 
 __all__ = [
-    "MLP", "SGD", "AdaGrad", "Adam", "AdamW", "Diverged", "History", "Layer", "Module", "Neuron",
-    "Optimizer", "RMSProp", "binary_cross_entropy", "binary_cross_entropy_with_logits",
-    "cross_entropy", "fit", "hinge", "load", "mse", "save",
+    "MLP",
+    "SGD",
+    "AdaGrad",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Diverged",
+    "History",
+    "Layer",
+    "Module",
+    "Neuron",
+    "Optimizer",
+    "RMSProp",
+    "RMSprop",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "fit",
+    "hinge",
+    "load",
+    "mse",
+    "save",
 ]  # fmt: skip

@@ -18,7 +18,8 @@ class Module(Holder):
     dicts and arrays.
     """
 
-    def zero_grad(self) -> None:
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """A `grad` is always a number, so it becomes 0 whatever PyTorch's `set_to_none` says."""
         for parameter in self.parameters():
             parameter.grad = 0.0
 

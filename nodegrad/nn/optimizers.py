@@ -32,6 +32,9 @@ class Optimizer:
     ) -> None:
         if not hasattr(params, "__iter__"):
             raise TypeError("an optimizer takes a list of Values, such as model.parameters()")
+        params = list(params)
+        if any(isinstance(p, dict) for p in params):
+            raise TypeError("there are no parameter groups: make an optimizer for each group")
         self.params = list(dict.fromkeys(params))
         if not self.params or not all(isinstance(p, Value) and is_leaf(p) for p in self.params):
             raise ValueError(
@@ -43,7 +46,8 @@ class Optimizer:
         self.state = np.zeros((memory, len(self.params)))
         self.steps = 0
 
-    def zero_grad(self) -> None:
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """A `grad` is always a number, so it becomes 0 whatever PyTorch's `set_to_none` says."""
         for p in self.params:
             p.grad = 0.0
 
@@ -207,6 +211,9 @@ class AdamW(Adam):
 
     def decay(self, w: Any, grad: Any, lr: Any) -> tuple[Any, Any]:
         return w * (1 - lr * self.weight_decay), grad
+
+
+Adagrad, RMSprop = AdaGrad, RMSProp  # as PyTorch spells them
 
 
 def _average(old: Any, new: Any, keep: float) -> Any:

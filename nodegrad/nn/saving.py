@@ -26,6 +26,8 @@ def save(model: Module, path: PathLike) -> None:
         "format_version": str(FORMAT_VERSION),
         "architecture": json.dumps(_architecture(model)),
     }
+    if model._columns is not None:
+        metadata["columns"] = json.dumps(model._columns)
     write_whole(path, to_bytes(model.state_dict(), metadata))
 
 
@@ -34,7 +36,7 @@ def load(path: PathLike, model: Module | None = None) -> Any:
 
     So a model of your own class cannot be rebuilt from it: make one, and pass it to be filled.
     """
-    architecture, state = _read(Path(path).expanduser())
+    architecture, columns, state = _read(Path(path).expanduser())
     if model is None:
         if "layers" not in architecture:
             raise ValueError(
@@ -54,10 +56,11 @@ def load(path: PathLike, model: Module | None = None) -> Any:
     ):
         raise ValueError(f"{path} holds {architecture}, but the model is {own}")
     model.load_state_dict(state)
+    model._columns = columns
     return model
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def _read(path: Path) -> tuple[dict[str, Any], list[str] | None, dict[str, Any]]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
     try:
@@ -65,7 +68,11 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             metadata = file.metadata() or {}
             _check_origin(path, metadata)
             architecture = dict(json.loads(metadata["architecture"]))
-            return architecture, {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            columns = json.loads(metadata.get("columns", "null"))
+            if columns is not None and columns != [str(name) for name in columns]:
+                raise ValueError(f"{path} is damaged: its columns are not a list of names")
+            state = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            return architecture, columns, state
     except SafetensorError as error:
         raise ValueError(f"{path} is cut off, or is not a safetensors file ({error})") from None
     except (KeyError, TypeError, json.JSONDecodeError, RecursionError):

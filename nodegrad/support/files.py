@@ -16,6 +16,11 @@ def write_whole(path: PathLike, content: bytes) -> Path:
     target = named.resolve()  # through a link, so that the link stays
     if target.is_dir():
         raise IsADirectoryError(f"{named} is a folder: name a file to write")
+    if named.exists():
+        if not named.is_file():  # a pipe or a device is written to, never replaced
+            named.write_bytes(content)
+            return named
+        os.close(os.open(named, os.O_WRONLY))  # a swap alone would ignore that it is read-only
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
