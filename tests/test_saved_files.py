@@ -32,6 +32,13 @@ def test_model_files(version):
     assert predictions(load("neuron")) == predictions(nn.Neuron(2, seed=0))
 
 
+def test_files_of_the_next_version_agree(version):
+    old, new = (
+        nn.load(things.FOLDER / f"{v}-gated.safetensors", things.Gated(1)) for v in (version, "v2")
+    )
+    assert predictions(new) == approx(predictions(old))
+
+
 def test_pickled_models(version):
     net, gated, cubed = unpickled(version, "models")
     assert predictions(net) == predictions(things.net())

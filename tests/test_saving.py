@@ -86,7 +86,7 @@ HUGE = {"kind": "MLP", "layers": [{"inputs": 10**9, "outputs": 10**9, "activatio
     ("metadata", "words"),
     [
         (None, "not saved by nodegrad"),
-        ({"library": "nodegrad", "format_version": "2"}, "upgrade nodegrad"),
+        ({"library": "nodegrad", "format_version": "3"}, "upgrade nodegrad"),
         ({"library": "nodegrad", "format_version": "1", "architecture": "{"}, "damaged"),
         (
             {"library": "nodegrad", "format_version": "1", "architecture": json.dumps(HUGE)},
@@ -158,3 +158,42 @@ def test_a_read_only_file_is_kept(tmp_path):
     with pytest.raises(PermissionError):
         nn.save(nn.Neuron(1), path)
     assert path.read_bytes() == b"old"
+
+
+class Box:
+    def __init__(self, held):
+        self.held = held
+
+
+def holding(thing):
+    model = nn.Module()
+    model.net, model.thing, model.rng = nn.MLP(1, [1]), thing, random.Random(0)
+    return model
+
+
+@pytest.mark.parametrize("wrap", [Box, lambda p: {p}, lambda p: [Box({"a": p})]])
+def test_weights_in_helpers(wrap, tmp_path):
+    nn.save(holding(wrap(Value(3.0))), tmp_path / "m")
+    assert numbers(nn.load(tmp_path / "m", holding(wrap(Value(0.0)))))[-1] == 3
+
+
+@pytest.mark.parametrize("data", [np.float32([[1, 2]]), 0.5, {"a": (1, "b")}])
+def test_data_comes_back(data, tmp_path):
+    nn.save(holding(Box(data)), tmp_path / "m")
+    assert repr(nn.load(tmp_path / "m", holding(Box(None))).thing.held) == repr(data)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (nn.Layer(1, 1, activation="tanh"), nn.Layer(1, 1)),
+        ([Value(1.0)] * 2, [Value(1.0), Value(1.0)]),
+        (np.sin, np.cos),
+    ],
+)
+def test_a_mismatch_is_refused(pair, tmp_path):
+    nn.save(holding(pair[0]), tmp_path / "m")
+    before = numbers(model := holding(pair[1]))
+    with pytest.raises(ValueError, match="in the file, but"):
+        nn.load(tmp_path / "m", model)
+    assert numbers(model) == before

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
+from enum import Enum
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -69,15 +72,47 @@ def parts(model: Holder, deep: bool = False) -> Iterator[tuple[tuple[Any, ...], 
             stack += [((*path, key), inner) for key, inner in contents(part)][::-1]
 
 
+def has_attributes(part: Any) -> bool:
+    """Whether this is a module or a helper of the user's, and not a library's object."""
+    if isinstance(part, (Holder, SimpleNamespace)):
+        return True
+    return is_users(type(part)) and not isinstance(
+        part, (Value, type, Mapping, list, tuple, deque, set, Enum)
+    )
+
+
+@cache
+def is_users(kind: type) -> bool:
+    package = kind.__module__.partition(".")[0]
+    if package in sys.stdlib_module_names or any(
+        base.__module__.startswith("nodegrad.") for base in kind.__mro__
+    ):
+        return False
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    installed = package != "__main__" and ("site-packages" in file or "dist-packages" in file)
+    return not installed or hasattr(kind, "__dataclass_fields__")
+
+
+def _rank(member: Any) -> list[tuple[str, float]]:
+    return [(p.label or "", p.data) for _, p in parts(member, deep=True) if isinstance(p, Value)]
+
+
 def contents(holder: Any) -> list[tuple[Any, Any]]:
     """What a module or a container holds, by name or position."""
-    if isinstance(holder, (Holder, SimpleNamespace)):
+    if has_attributes(holder):
         slots = (name for kind in type(holder).__mro__ for name in vars(kind).get("__slots__", ()))
-        return [*vars(holder).items(), *((name, getattr(holder, name, None)) for name in slots)]
+        return [
+            *getattr(holder, "__dict__", {}).items(),
+            *((name, getattr(holder, name, None)) for name in slots if name[:2] != "__"),
+        ]
     if isinstance(holder, Mapping):
         return list(holder.items())
     if isinstance(holder, (list, tuple, deque)):
         return list(enumerate(holder))
-    if getattr(holder, "dtype", None) == "O" and holder.ndim:
+    if isinstance(holder, (set, frozenset)):
+        # A set's own order changes from run to run.
+        members = [p for p in holder if isinstance(p, Value) or has_attributes(p)]
+        return [(getattr(p, "label", ""), p) for p in sorted(members, key=_rank)]
+    if getattr(holder, "dtype", None) == "O" and hasattr(holder, "tolist") and holder.ndim:
         return list(enumerate(holder.tolist()))
     return []

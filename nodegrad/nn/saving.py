@@ -6,15 +6,17 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as to_bytes
 
+from nodegrad.nn import settings
 from nodegrad.nn.layers import MLP, Layer, Neuron, layers_of
 from nodegrad.nn.module import Module
 from nodegrad.nn.state import named_parameters
 from nodegrad.support.files import PathLike, write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save(model: Module, path: PathLike) -> None:
@@ -26,6 +28,8 @@ def save(model: Module, path: PathLike) -> None:
         "format_version": str(FORMAT_VERSION),
         "architecture": json.dumps(_architecture(model)),
     }
+    if not _is_bare(model):
+        metadata["settings"] = json.dumps(settings.describe(model))
     if model._columns is not None:
         metadata["columns"] = json.dumps(model._columns)
     write_whole(path, to_bytes(model.state_dict(), metadata))
@@ -36,7 +40,7 @@ def load(path: PathLike, model: Module | None = None) -> Any:
 
     So a model of your own class cannot be rebuilt from it: make one, and pass it to be filled.
     """
-    architecture, columns, state = _read(Path(path).expanduser())
+    architecture, columns, saved, state = _read(Path(path).expanduser())
     if model is None:
         if "layers" not in architecture:
             raise ValueError(
@@ -55,12 +59,48 @@ def load(path: PathLike, model: Module | None = None) -> Any:
         and own != architecture
     ):
         raise ValueError(f"{path} holds {architecture}, but the model is {own}")
-    model.load_state_dict(state)
+    if saved is None and "layers" in architecture and not _is_bare(model):
+        found = [{n.kind for n in layer} for layer in layers_of(model)]
+        if found != [{spec["activation"] or "linear"} for spec in architecture["layers"]]:
+            raise ValueError(
+                f"{path} holds {architecture}, but the model's activations are {found}"
+            )
+    try:
+        changes = settings.changes(model, saved) if saved else []
+    except (KeyError, TypeError, IndexError, AttributeError):
+        raise ValueError(f"{path} is damaged: its settings cannot be read") from None
+    model.load_state_dict(_renamed(state, model))
+    settings.apply(changes)
     model._columns = columns
     return model
 
 
-def _read(path: Path) -> tuple[dict[str, Any], list[str] | None, dict[str, Any]]:
+def _is_bare(model: Module) -> bool:
+    """Whether it is a plain network with nothing added, which its architecture describes whole."""
+    if type(model) is Neuron:
+        return len(vars(model).keys() - {"_columns"}) == 4 and not callable(model.activation)
+    if type(model) not in (MLP, Layer) or len(vars(model).keys() - {"_columns"}) != 1:
+        return False
+    inner = getattr(model, "layers", None) or model._own_neurons()
+    alike = type(model) is MLP or len({(n.nonlin, n.activation) for n in inner}) == 1
+    weights = model.parameters()
+    return alike and all(map(_is_bare, inner)) and len(set(weights)) == len(weights)
+
+
+def _renamed(state: dict[str, Any], model: Module) -> dict[str, Any]:
+    """Version 1 kept the weights of helper objects in one array, in the order of `parameters()`."""
+    if "other_parameters" not in state or "other_parameters" in (named := named_parameters(model)):
+        return state
+    new = {key: nodes for key, nodes in named.items() if key not in state}
+    held = {p for nodes in new.values() for p in nodes.flat}
+    others = [p for p in model.parameters() if p in held]
+    if not len(others) == len(held) == state["other_parameters"].size:
+        return state
+    number = dict(zip(others, state.pop("other_parameters"), strict=True))
+    return state | {key: np.vectorize(number.get)(nodes) for key, nodes in new.items()}
+
+
+def _read(path: Path) -> tuple[dict[str, Any], list[str] | None, Any, dict[str, Any]]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
     try:
@@ -72,7 +112,7 @@ def _read(path: Path) -> tuple[dict[str, Any], list[str] | None, dict[str, Any]]
             if columns is not None and columns != [str(name) for name in columns]:
                 raise ValueError(f"{path} is damaged: its columns are not a list of names")
             state = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-            return architecture, columns, state
+            return architecture, columns, json.loads(metadata.get("settings", "null")), state
     except SafetensorError as error:
         raise ValueError(f"{path} is cut off, or is not a safetensors file ({error})") from None
     except (KeyError, TypeError, json.JSONDecodeError, RecursionError):
@@ -86,7 +126,7 @@ def _check_origin(path: Path, metadata: dict[str, str]) -> None:
             "model.load_state_dict(safetensors.numpy.load_file(path))"
         )
     version = metadata.get("format_version", "")
-    if version != str(FORMAT_VERSION):
+    if version not in ("1", str(FORMAT_VERSION)):
         raise ValueError(
             f"{path} has format version {version!r}, newer than the {FORMAT_VERSION} that this "
             "nodegrad reads: upgrade nodegrad"
