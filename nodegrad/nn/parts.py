@@ -6,7 +6,6 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
 from enum import Enum
-from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -81,7 +80,6 @@ def has_attributes(part: Any) -> bool:
     )
 
 
-@cache
 def is_users(kind: type) -> bool:
     package = kind.__module__.partition(".")[0]
     if package in sys.stdlib_module_names or any(
