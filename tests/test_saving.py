@@ -1,11 +1,16 @@
 import json
+import logging
 import os
 import pickle
 import random
+import tempfile
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from safetensors.numpy import save_file
 
@@ -150,14 +155,21 @@ def test_a_pipe_is_written_to(tmp_path):
         assert b"nodegrad" in reader.read() and path.is_fifo()
 
 
-def test_a_read_only_file_is_kept(tmp_path):
-    (path := tmp_path / "model").write_bytes(b"old")
-    path.chmod(0o444)
-    if os.access(path, os.W_OK):
-        pytest.skip("this user may write to any file")
-    with pytest.raises(PermissionError):
-        nn.save(nn.Neuron(1), path)
-    assert path.read_bytes() == b"old"
+@pytest.mark.skipif(os.name == "nt", reason="it gives up root's rights with seteuid")
+def test_a_read_only_file_is_kept():
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model")).write_bytes(b"old")
+        path.chmod(0o444)
+        os.chmod(folder, 0o777)
+        save, model, user = nn.save, nn.Neuron(1), os.geteuid()
+        save(model, Path(folder, "other"))  # so that all is imported
+        try:
+            os.seteuid(user or 65534)  # root may write to any file
+            with pytest.raises(PermissionError, match="model"):
+                save(model, path)
+        finally:
+            os.seteuid(user)
+        assert path.read_bytes() == b"old"
 
 
 class Box:
@@ -197,3 +209,96 @@ def test_a_mismatch_is_refused(pair, tmp_path):
     with pytest.raises(ValueError, match="in the file, but"):
         nn.load(tmp_path / "m", model)
     assert numbers(model) == before
+
+
+def scaled(k):
+    return lambda z: z * k
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (lambda z: z.tanh(), lambda z: z.relu()),
+        (lambda z: z * 2, lambda z: z + 2),
+        (scaled(2.0), scaled(3.0)),
+        (partial(Value.leaky_relu, negative_slope=0.1), partial(Value.leaky_relu)),
+    ],
+)
+def test_another_function_as_the_activation_is_refused(pair, tmp_path):
+    nn.save(nn.MLP(1, [2, 1], pair[0]), tmp_path / "m")
+    nn.load(tmp_path / "m", nn.MLP(1, [2, 1], pair[0]))
+    with pytest.raises(ValueError, match=r"activation is .* in the file, but"):
+        nn.load(tmp_path / "m", nn.MLP(1, [2, 1], pair[1]))
+
+
+@pytest.mark.parametrize("thing", [pd.Series([1.0]), np.ones(2, complex), np.poly1d([1, 2])])
+def test_what_a_file_cannot_hold_is_refused(thing, tmp_path):
+    with pytest.raises(ValueError, match="thing is a"):
+        nn.save(holding(thing), tmp_path / "m")
+    assert not list(tmp_path.iterdir())
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    gain: Value
+    mean: np.ndarray
+
+
+class Scattered(nn.Module):
+    """Each weight is held in an unusual place, and each has its own part in the prediction."""
+
+    def __init__(self, mean=0.0):
+        self.both = {Value(1.0) for _ in range(4)}
+        self.named = list(self.both)[:2]
+        self.loose = {Value(1.0, label=name) for name in "abcdef"}
+        self.head, self.box = Head(Value(1.0), np.full(1, mean)), Box(nn.Neuron(1, nonlin=False))
+        self.log, self.logger, self.last = [], logging.getLogger(), None
+
+    def __call__(self, x):
+        ordered = [*self.named, *self.loose, *sorted(self.loose, key=lambda w: w.label)]
+        self.last = sum(w * (k + 1) for k, w in enumerate(ordered)) + sum(self.both)
+        return self.box.held(x - self.head.mean) * self.head.gain + self.last / 100
+
+
+class Unordered(Scattered):
+    def parameters(self):
+        return list(set(super().parameters()))
+
+
+@pytest.mark.parametrize("kind", [Scattered, Unordered])
+def test_weights_train_and_come_back_wherever_they_are_held(kind, tmp_path):
+    model, X = kind(mean=0.5), np.array([[1.0], [2.0]])
+    before = {p: p.data for p in model.parameters()}
+    nn.fit(model, X, [5, 3], optimizer=nn.SGD(model.parameters(), lr=0.1), epochs=3)
+    assert len(before) == 13 and all(p.data != x for p, x in before.items())
+    nn.save(model, tmp_path / "m")
+    for twin in [kind() for _ in range(5)]:
+        assert nn.load(tmp_path / "m", twin).predict(X) == pytest.approx(model.predict(X))
+
+
+def test_a_version_1_file_that_left_out_a_helpers_weights(tmp_path):
+    metadata = {"library": "nodegrad", "format_version": "1", "architecture": '{"kind": "Module"}'}
+    state = {"net.layers.0.weight": np.full((1, 1), 7.0), "net.layers.0.bias": np.zeros(1)}
+    save_file(state, tmp_path / "m", metadata)
+    with pytest.warns(UserWarning, match="left out"):
+        assert numbers(nn.load(tmp_path / "m", holding(Box(Value(3.0))))) == [7, 0, 3]
+    save_file(state | {"other_parameters": np.ones(1)}, tmp_path / "m", metadata)
+    assert numbers(nn.load(tmp_path / "m", holding(Box(Value(3.0))))) == [7, 0, 1]
+
+
+def test_columns_are_matched_by_name_after_loading(tmp_path):
+    table, model = pd.DataFrame({"a": [1.0, 2.0], "b": [5.0, 3.0]}), nn.MLP(2, [1])
+    nn.fit(model, table, [0, 1], epochs=1)
+    nn.save(model, tmp_path / "m")
+    assert (
+        nn.load(tmp_path / "m").predict(table[["b", "a"]]).tolist() == model.predict(table).tolist()
+    )
+
+
+def test_pytorch_loads_a_plain_network(tmp_path):
+    torch = pytest.importorskip("torch")
+    model, net = nn.MLP(2, [1]), torch.nn.Module()
+    nn.save(model, tmp_path / "m")
+    net.layers = torch.nn.ModuleList([torch.nn.Linear(2, 1)])
+    net.load_state_dict(pytest.importorskip("safetensors.torch").load_file(tmp_path / "m"))
+    assert net.layers[0](torch.ones(2)).item() == pytest.approx(model([1, 1]).data, abs=1e-6)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from collections.abc import Iterator, Mapping
 from enum import Enum
@@ -11,6 +10,7 @@ from typing import Any
 
 from nodegrad.engine import Value
 from nodegrad.engine.node import is_leaf
+from nodegrad.support.origins import is_installed, is_library
 
 
 class Holder:
@@ -46,71 +46,64 @@ class Holder:
         return None
 
 
-def parts(model: Holder, deep: bool = False) -> Iterator[tuple[tuple[Any, ...], Value | Holder]]:
+def parts(
+    model: Holder, deep: bool = False, helpers: bool = True
+) -> Iterator[tuple[tuple[Any, ...], Value | Holder]]:
     """The leaves and modules that a model holds, each with its path of names and positions.
 
-    Unless `deep`, it does not look inside other modules that list their own parameters.
+    Unless `deep`, it does not look inside other modules that list their own parameters. Without
+    `helpers`, it skips sets and helper objects, as files of format version 1 did.
     """
     seen: dict[int, Any] = {}  # holds on to each, so that no id is used again
-    stack: list[tuple[tuple[Any, ...], Any]] = [((), model)]
+    stack: deque[tuple[tuple[Any, ...], Any]] = deque([((), model)])
     while stack:
         path, part = stack.pop()
         if isinstance(part, Value):
             if is_leaf(part):
                 yield path, part
-        elif id(part) not in seen:
+        elif type(part) not in (float, int, str, bool) and id(part) not in seen:
             seen[id(part)] = part
+            is_set = isinstance(part, (set, frozenset))
             if isinstance(part, Holder):
                 yield path, part
-                if (
-                    not deep
-                    and part is not model
-                    and type(part).parameters is not Holder.parameters
-                ):
+                lists_its_own = type(part).parameters is not Holder.parameters
+                if lists_its_own and not deep and part is not model:
                     continue
-            stack += [((*path, key), inner) for key, inner in contents(part)][::-1]
+            elif not helpers and (is_set or is_helper(part)):
+                continue
+            inner = [((*path, key), item) for key, item in contents(part)]
+            # A set comes last, so that what is also held under a name goes by that name.
+            stack.extendleft(inner) if is_set else stack.extend(inner[::-1])
+
+
+def is_helper(part: Any) -> bool:
+    """Whether it is an object of a class of the user's, and no module or container."""
+    kind = type(part)
+    if isinstance(part, (Holder, Value, type, Mapping, list, tuple, deque, set, Enum)):
+        return False
+    if any(base.__module__.startswith("nodegrad.") for base in kind.__mro__):  # an optimizer
+        return False
+    package = kind.__module__.partition(".")[0]
+    is_foreign = is_library(package) or (package != "__main__" and is_installed(package))
+    return not is_foreign or hasattr(kind, "__dataclass_fields__")
 
 
 def has_attributes(part: Any) -> bool:
-    """Whether this is a module or a helper of the user's, and not a library's object."""
-    if isinstance(part, (Holder, SimpleNamespace)):
-        return True
-    return is_users(type(part)) and not isinstance(
-        part, (Value, type, Mapping, list, tuple, deque, set, Enum)
-    )
-
-
-def is_users(kind: type) -> bool:
-    package = kind.__module__.partition(".")[0]
-    if package in sys.stdlib_module_names or any(
-        base.__module__.startswith("nodegrad.") for base in kind.__mro__
-    ):
-        return False
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    installed = package != "__main__" and ("site-packages" in file or "dist-packages" in file)
-    return not installed or hasattr(kind, "__dataclass_fields__")
-
-
-def _rank(member: Any) -> list[tuple[str, float]]:
-    return [(p.label or "", p.data) for _, p in parts(member, deep=True) if isinstance(p, Value)]
+    return isinstance(part, (Holder, SimpleNamespace)) or is_helper(part)
 
 
 def contents(holder: Any) -> list[tuple[Any, Any]]:
-    """What a module or a container holds, by name or position."""
+    """What a module, a helper or a container holds, by name or position."""
     if has_attributes(holder):
         slots = (name for kind in type(holder).__mro__ for name in vars(kind).get("__slots__", ()))
         return [
             *getattr(holder, "__dict__", {}).items(),
             *((name, getattr(holder, name, None)) for name in slots if name[:2] != "__"),
         ]
+    if isinstance(holder, (list, tuple, deque, set, frozenset)):
+        return list(enumerate(holder))  # a set in the order that a loop over it would meet
     if isinstance(holder, Mapping):
         return list(holder.items())
-    if isinstance(holder, (list, tuple, deque)):
-        return list(enumerate(holder))
-    if isinstance(holder, (set, frozenset)):
-        # A set's own order changes from run to run.
-        members = [p for p in holder if isinstance(p, Value) or has_attributes(p)]
-        return [(getattr(p, "label", ""), p) for p in sorted(members, key=_rank)]
     if getattr(holder, "dtype", None) == "O" and hasattr(holder, "tolist") and holder.ndim:
         return list(enumerate(holder.tolist()))
     return []

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as to_bytes
 
 from nodegrad.nn import settings
 from nodegrad.nn.layers import MLP, Layer, Neuron, layers_of
 from nodegrad.nn.module import Module
-from nodegrad.nn.state import named_parameters
+from nodegrad.nn.state import fill, named_parameters
 from nodegrad.support.files import PathLike, write_whole
 
 FORMAT_VERSION = 2
@@ -40,7 +40,7 @@ def load(path: PathLike, model: Module | None = None) -> Any:
 
     So a model of your own class cannot be rebuilt from it: make one, and pass it to be filled.
     """
-    architecture, columns, saved, state = _read(Path(path).expanduser())
+    version, architecture, columns, saved, state = _read(Path(path).expanduser())
     if model is None:
         if "layers" not in architecture:
             raise ValueError(
@@ -69,38 +69,43 @@ def load(path: PathLike, model: Module | None = None) -> Any:
         changes = settings.changes(model, saved) if saved else []
     except (KeyError, TypeError, IndexError, AttributeError):
         raise ValueError(f"{path} is damaged: its settings cannot be read") from None
-    model.load_state_dict(_renamed(state, model))
+    fill(_as_in_version_1(model, state, path) if version == "1" else named_parameters(model), state)
     settings.apply(changes)
-    model._columns = columns
+    if columns or model._columns:
+        vars(model)["_columns"] = columns
     return model
 
 
 def _is_bare(model: Module) -> bool:
     """Whether it is a plain network with nothing added, which its architecture describes whole."""
-    if type(model) is Neuron:
-        return len(vars(model).keys() - {"_columns"}) == 4 and not callable(model.activation)
-    if type(model) not in (MLP, Layer) or len(vars(model).keys() - {"_columns"}) != 1:
-        return False
-    inner = getattr(model, "layers", None) or model._own_neurons()
-    alike = type(model) is MLP or len({(n.nonlin, n.activation) for n in inner}) == 1
     weights = model.parameters()
-    return alike and all(map(_is_bare, inner)) and len(set(weights)) == len(weights)
+    return _has_nothing_added(model) and len(set(weights)) == len(weights)
 
 
-def _renamed(state: dict[str, Any], model: Module) -> dict[str, Any]:
-    """Version 1 kept the weights of helper objects in one array, in the order of `parameters()`."""
-    if "other_parameters" not in state or "other_parameters" in (named := named_parameters(model)):
-        return state
-    new = {key: nodes for key, nodes in named.items() if key not in state}
-    held = {p for nodes in new.values() for p in nodes.flat}
-    others = [p for p in model.parameters() if p in held]
-    if not len(others) == len(held) == state["other_parameters"].size:
-        return state
-    number = dict(zip(others, state.pop("other_parameters"), strict=True))
-    return state | {key: np.vectorize(number.get)(nodes) for key, nodes in new.items()}
+def _has_nothing_added(model: Any) -> bool:
+    count = len(vars(model)) - ("_columns" in vars(model))
+    if type(model) is Neuron:
+        return count == 4 and not callable(model.activation)
+    if type(model) not in (MLP, Layer) or count != 1:
+        return False
+    inner: list[Any] = model.layers if type(model) is MLP else model.neurons
+    alike = type(model) is MLP or len({(n.nonlin, n.activation) for n in inner}) == 1
+    return alike and all(map(_has_nothing_added, inner))
 
 
-def _read(path: Path) -> tuple[dict[str, Any], list[str] | None, Any, dict[str, Any]]:
+def _as_in_version_1(model: Module, state: dict[str, Any], path: PathLike) -> dict[str, Any]:
+    """It had the weights in helpers and sets only if the model's own `parameters` listed them."""
+    named = named_parameters(model, helpers=False)
+    if "other_parameters" not in state and named.pop("other_parameters", None) is not None:
+        warnings.warn(
+            f"{path} is of format version 1, which left out the weights in helper objects and "
+            "sets. Those keep the values that they have.",
+            stacklevel=3,
+        )
+    return named
+
+
+def _read(path: Path) -> tuple[str, dict[str, Any], list[str] | None, Any, dict[str, Any]]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}")
     try:
@@ -112,7 +117,8 @@ def _read(path: Path) -> tuple[dict[str, Any], list[str] | None, Any, dict[str, 
             if columns is not None and columns != [str(name) for name in columns]:
                 raise ValueError(f"{path} is damaged: its columns are not a list of names")
             state = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-            return architecture, columns, json.loads(metadata.get("settings", "null")), state
+            saved = json.loads(metadata.get("settings", "null"))
+            return metadata["format_version"], architecture, columns, saved, state
     except SafetensorError as error:
         raise ValueError(f"{path} is cut off, or is not a safetensors file ({error})") from None
     except (KeyError, TypeError, json.JSONDecodeError, RecursionError):

@@ -14,12 +14,12 @@ from nodegrad.engine import Value
 from nodegrad.nn.parts import Holder, parts
 
 
-def named_parameters(model: Holder) -> dict[str, NDArray[Any]]:
+def named_parameters(model: Holder, helpers: bool = True) -> dict[str, NDArray[Any]]:
     """Arrays of nodes. Lists of nodes, and lists of those, become one array."""
     named: list[tuple[str, Any]] = []
     loose: dict[tuple[Any, ...], dict[tuple[int, ...], Value]] = defaultdict(dict)
     taken: set[Value] = set()
-    for path, part in parts(model, deep=True):
+    for path, part in parts(model, deep=True, helpers=helpers):
         if isinstance(part, Holder) and (neurons := part._own_neurons()):
             if neurons[0].b not in taken:
                 named.append((_key(*path, "weight"), np.array([neuron.w for neuron in neurons])))
@@ -59,7 +59,10 @@ def state_dict(model: Holder) -> dict[str, NDArray[np.float64]]:
 
 
 def load_state_dict(model: Holder, state: Mapping[str, Any]) -> None:
-    named = named_parameters(model)
+    fill(named_parameters(model), state)
+
+
+def fill(named: Mapping[str, NDArray[Any]], state: Mapping[str, Any]) -> None:
     if set(named) != set(state):
         missing, extra = sorted(set(named) - set(state)), sorted(set(state) - set(named))
         raise ValueError(
