@@ -23,10 +23,11 @@ def assert_gradcheck(
     target: Value | Callable[..., Any],
     *args: Any,
     claimed: Mapping[Any, Any] | None = None,
+    decimals: int | None = None,
     save: PathLike | None = None,
 ) -> Report:
     """Fail unless `gradcheck` passes on the same arguments. `save` gets a failure's picture."""
-    return _passed(gradcheck(target, *args, claimed=claimed), save)
+    return _passed(gradcheck(target, *args, claimed=claimed, decimals=decimals), save)
 
 
 def assert_op(op: Callable[..., Any], *point: Any, save: PathLike | None = None) -> Report:

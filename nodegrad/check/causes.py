@@ -29,6 +29,7 @@ class Fault:
     expected: float
     bound: float
     cause: str = ""  # left empty, it is guessed from the numbers
+    steady: bool | None = None  # whether it is off by the same factor nearby, if that was tried
 
 
 def explain(faults: Sequence[Fault]) -> list[str]:
@@ -41,7 +42,9 @@ def explain(faults: Sequence[Fault]) -> list[str]:
         steady = _steady_factor(members)
         groups: dict[str, list[Fault]] = defaultdict(list)
         for fault in members:
-            fault.cause = fault.cause or _cause(fault, steady)
+            fault.cause = fault.cause or _cause(
+                fault, steady or bool(fault.steady), len(members) == 1
+            )
             groups[fault.cause].append(fault)
         for cause, (first, *others) in sorted(groups.items(), key=lambda item: -len(item[1])):
             names = list(dict.fromkeys(f.name for f in others if f.name != first.name))
@@ -63,7 +66,7 @@ def _steady_factor(faults: Sequence[Fault]) -> bool:
     )
 
 
-def _cause(fault: Fault, steady: bool) -> str:
+def _cause(fault: Fault, steady: bool, alone: bool) -> str:
     given, expected, bound = fault.given, fault.expected, fault.bound
     if given == 0:
         return "gradient missing"
@@ -71,6 +74,8 @@ def _cause(fault: Fault, steady: bool) -> str:
         return ""
     if abs(expected) <= bound:
         return "nothing depends on it here"
+    if fault.steady is False:
+        return ""
     if matches(-given, expected, bound):
         return "sign flipped"
     ratio = given / expected
@@ -83,8 +88,10 @@ def _cause(fault: Fault, steady: bool) -> str:
         return "it rounds to yours, so give 3 significant digits or more"
     large = max(abs(ratio), 1 / abs(ratio))
     simple = Fraction(large).limit_denominator(12 if large < 10 else 1)
-    if steady or (large < 1e4 and matches(large, float(simple), 0)):
+    if steady:
         return f"off by a constant factor {ratio:.6g}"
+    if alone and large < 1e4 and matches(large, float(simple), 0):
+        return f"off by a factor {ratio:.6g} here"
     return "close, but only the first digits agree" if abs(ratio - 1) < 0.03 else ""
 
 

@@ -11,9 +11,11 @@ import numpy as np
 
 from nodegrad.check.causes import Fault, matches
 from nodegrad.check.chain_rule import times
+from nodegrad.check.claims import Claims
 from nodegrad.check.local_derivatives import Edges
-from nodegrad.check.verdicts import Claims, Verdicts
+from nodegrad.check.verdicts import Verdicts
 from nodegrad.engine.closures import CLOSURE
+from nodegrad.engine.ops import DOT, SUM
 from nodegrad.graph.tape import Tape
 
 
@@ -63,7 +65,7 @@ def own_faults(
 
     faults = []
     for i in np.flatnonzero(astray | verdicts.wrong)[::-1].tolist():
-        if i in excused:
+        if i in excused or i in claims.unanswered:
             continue
         sure = not followed.spoilt[i] and (claims.stored or not verdicts.bent[i])
         if astray[i] and (verdicts.wrong[i] or sure):
@@ -76,14 +78,36 @@ def own_faults(
             and i not in after_blamed
         ):
             fault = _fault(tape, i, claims.numbers[i], "nudging it gives", verdicts.numeric[i], 0)
-            fault.cause = "kink rules composed to a wrong slope where a true one exists"
+            if verdicts.left[i] == verdicts.right[i]:
+                fault.cause = "kink rules composed to a wrong slope where a true one exists"
             faults.append(fault)
-    if claims.stored and all(tape.ops[i] is None for i in np.flatnonzero(verdicts.wrong)):
+    if claims.stored and _left_over(tape, edges, verdicts, faults):
         for fault in faults:
-            flipped = matches(-fault.given, fault.expected, fault.bound)
-            if astray[fault.position] and fault.given and not flipped:
-                fault.cause = "only leaves are off, as when zero_grad is forgotten"
+            fault.cause = "only leaves are off, as when zero_grad is forgotten"
     return faults
+
+
+def _left_over(tape: Tape, edges: Edges, verdicts: Verdicts, faults: list[Fault]) -> bool:
+    """Whether an earlier pass explains the faults, and neither a wrong partial nor order does."""
+    if any(tape.ops[i] for i in np.flatnonzero(verdicts.wrong)):
+        return False
+    if all(f.cause or not f.given or matches(-f.given, f.expected, f.bound) for f in faults):
+        return False
+    # A wrong order shows only behind a node that is used twice.
+    clear = [
+        f for f in faults if all(len(tape.consumers[i]) < 2 for i in tape.consumers[f.position])
+    ]
+    ratios = [f.given / f.expected for f in clear if f.expected]
+    repeated = len(ratios) > 1 and ratios[0] > 1.5  # the same pass, several times over
+    if repeated and all(matches(ratio, np.round(ratios[0]), 0) for ratio in ratios):
+        return True
+    # A term of a sum has no partial to get wrong.
+    multiplied = {
+        j
+        for i, j, slope in zip(edges.user, edges.source, edges.rule, strict=True)
+        if slope != 1 or not ((op := tape.ops[i]) and (op.linear or op in (SUM, DOT)))
+    }
+    return any(f.given and f.position not in multiplied for f in clear)
 
 
 def _stray(tape: Tape, i: int, claims: Claims, verdicts: Verdicts, followed: _Followed) -> Fault:

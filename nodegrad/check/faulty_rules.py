@@ -8,8 +8,10 @@ from nodegrad.check.causes import Fault, matches, where_defined
 from nodegrad.check.finite_differences import Array
 from nodegrad.check.local_derivatives import Edges
 from nodegrad.check.rerun import Rerunner
-from nodegrad.check.step_selection import agree
+from nodegrad.check.step_selection import agree, near_slopes
 from nodegrad.engine.closures import CLOSURE
+from nodegrad.engine.node import number_of
+from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.graph.tape import Tape
 
 
@@ -21,7 +23,7 @@ def measure_closures(tape: Tape, edges: Edges, rerunner: Rerunner) -> None:
         edges.measured.put(np.array(lanes), rerunner.slopes(pairs, edges.rule[lanes], hold))
 
 
-def faulty_rules(tape: Tape, edges: Edges, with_closures: bool) -> tuple[list[Fault], Array]:
+def faulty_rules(tape: Tape, edges: Edges, rerunner: Rerunner | None) -> tuple[list[Fault], Array]:
     """The rules that are wrong, and for the others how far they are from the measurement."""
     found, rule = edges.measured, edges.rule
     # At a kink, any slope between the two sides is a fair convention.
@@ -29,13 +31,64 @@ def faulty_rules(tape: Tape, edges: Edges, with_closures: bool) -> tuple[list[Fa
         rule, np.minimum(found.left, found.right), np.maximum(found.left, found.right)
     )
     fair = agree(rule, nearest, found.bound)
+    beside = {}
+    for k in np.flatnonzero(found.kink & np.isfinite(found.left - found.right)).tolist():
+        op = tape.ops[edges.user[k]]
+        if op and (op.source or op is CLOSURE):  # a user's convention is unknown, so step off
+            beside[k] = _wrong_beside_kink(tape, edges, k, rerunner)
+            sane = near_slopes(rule[k], found.left[k], found.right[k], found.bound[k], 20)
+            fair[k] = (sane or rule[k] == 0) and not beside[k]
     wrong = ~fair & ~np.isnan(found.slope)
-    faults = _misbehaving_closures(tape) if with_closures else []
+    faults = _misbehaving_closures(tape) if rerunner else []
     already = {fault.position for fault in faults}
     for k in np.flatnonzero(wrong).tolist():
         if edges.user[k] not in already:
-            faults.append(_rule_fault(tape, edges, k))
+            fault = _rule_fault(tape, edges, k)
+            fault.cause = beside.get(k, "")
+            if len(faults) < 20 and not found.kink[k]:
+                fault.steady = _same_factor_nearby(tape, edges, k, rerunner)
+            faults.append(fault)
     return faults, np.where(fair, np.nan_to_num(abs(rule - nearest)), 0.0)
+
+
+def _probe(
+    tape: Tape, edges: Edges, k: int, rerunner: Rerunner | None, shift: float
+) -> tuple[float, float]:
+    """The op's value and its rule's slope, with edge k's input shifted by a share of its size."""
+    i, position = edges.user[k], edges.position[k]
+    op, xs = tape.ops[i], list(tape.operands[i])
+    xs[position] += shift * (abs(xs[position]) or 1.0)
+    try:
+        if op and op is not CLOSURE:
+            return op.value(xs), op.float_partials(xs, tape.inputs[i])[position]
+        if rerunner and (
+            node := rerunner.moved(tape.nodes[i], tape.nodes[edges.source[k]], xs[position])
+        ):
+            return number_of(node), Tape(node).partials(len(Tape(node)) - 1)[position]
+    except NO_ANSWER:
+        pass
+    return np.nan, np.nan
+
+
+def _wrong_beside_kink(tape: Tape, edges: Edges, k: int, rerunner: Rerunner | None) -> str:
+    left, right = edges.measured.left[k], edges.measured.right[k]
+    allowed = 1e-4 * (abs(left) + abs(right)) + edges.measured.bound[k]
+    for side, shift, slope in (("left", -1e-11, left), ("right", 1e-11, right)):
+        given = _probe(tape, edges, k, rerunner, shift)[1]
+        if abs(given - slope) > allowed:
+            return f"just {side} of the kink it gives {given:.8g}"
+    return ""
+
+
+def _same_factor_nearby(tape: Tape, edges: Edges, k: int, rerunner: Rerunner | None) -> bool | None:
+    """One point cannot tell a factor from a coincidence, so try another."""
+    size = abs(tape.operands[edges.user[k]][edges.position[k]]) or 1.0
+    shift = 0.05 * min(1.0, 1 / size)
+    low, middle, high = (_probe(tape, edges, k, rerunner, shift * s) for s in (0.98, 1, 1.02))
+    expected = (high[0] - low[0]) / (0.04 * shift * size) * edges.rule[k] / edges.measured.slope[k]
+    if not np.isfinite(expected - middle[1]) or not expected:
+        return None
+    return bool(abs(expected - middle[1]) <= 1e-4 * abs(expected))
 
 
 def _rule_fault(tape: Tape, edges: Edges, k: int) -> Fault:

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import inspect
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from nodegrad.check.claims import Claims
+from nodegrad.check.pieces import smooth_cells
 from nodegrad.check.report import Report
 from nodegrad.check.rerun import Rerunner
 from nodegrad.check.tape_checks import check_tape
-from nodegrad.check.verdicts import Claims
 from nodegrad.engine import Value
 from nodegrad.engine.functions import dot
 from nodegrad.engine.guard import require_recorded
 from nodegrad.engine.modes import with_grad
 from nodegrad.engine.node import number_of
-from nodegrad.engine.numbers import as_float, is_number
+from nodegrad.engine.numbers import is_number
 from nodegrad.engine.op_function import OpFunction
 from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.engine.scopes import Scope
 from nodegrad.graph.names import element_name
+from nodegrad.graph.sweep import FloatSweep
 from nodegrad.graph.tape import Tape
 from nodegrad.support.atomic import undoing
 from nodegrad.support.nesting import flatten, unflatten
@@ -32,7 +35,10 @@ _SPREAD = (0.7, -1.3, 0.23, -0.41, 2.9, -3.7, 1.1, 0.93, 0.0043, -0.017, 11.3, -
 
 
 def gradcheck(
-    target: Value | Callable[..., Any], *args: Any, claimed: Mapping[Any, Any] | None = None
+    target: Value | Callable[..., Any],
+    *args: Any,
+    claimed: Mapping[Any, Any] | None = None,
+    decimals: int | None = None,
 ) -> Report:
     """Compare every node's gradient with finite differences, and name the nodes at fault.
 
@@ -40,19 +46,21 @@ def gradcheck(
     gradcheck(f, 2.0, [1.0, 3.0])        builds f's graph from nodes of those shapes
     gradcheck(loss, claimed={"z": 0.3})  your own numbers, by label or node
 
-    It changes no `data` and no `grad`.
+    `decimals` says how the claims were rounded. It changes no `data` and no `grad`.
     """
+    if decimals is not None and claimed is None:
+        raise TypeError("decimals says how claims were rounded, so give claimed too")
     if isinstance(target, Value):
         if args:
             raise TypeError("arguments go with a function; for a graph, write gradcheck(loss)")
-        return _check(_current_tape(target), claimed)
+        return _check(_current_tape(target), claimed, decimals)
     if not callable(target):
         raise TypeError(
             f"gradcheck takes the root Value of a graph, or a function, not {type(target).__name__}"
         )
     if not args and _parameters(target):
         raise TypeError("give the point too, as in gradcheck(f, 0.7); check_op(f) tries many")
-    return _check_function(target, args, claimed, always_rerun=False)
+    return _check_function(target, args, claimed, decimals)
 
 
 def check_op(op: Callable[..., Any], *point: Any) -> Report:
@@ -61,7 +69,7 @@ def check_op(op: Callable[..., Any], *point: Any) -> Report:
     `op` comes from `define_op`, or is any function of nodes, with `_backward` closures or not.
     """
     if point:
-        return _check_function(op, point, None, always_rerun=True)
+        return _check_function(op, point, None, None)
     reports = []
     for candidate in _spread(len(_parameters(op)) or 1):
         try:
@@ -73,7 +81,46 @@ def check_op(op: Callable[..., Any], *point: Any) -> Report:
     if not reports:
         message = "the op failed at every point tried, so give one: check_op(op, 0.5)"
         raise ValueError(f"{message}. The last error was: {problem}") from problem
+    if all(report for _, report in reports):
+        with np.errstate(all="ignore"):
+            suspects = sorted(
+                _suspects(op, [point for point, _ in reports[:3]]), key=np.linalg.norm
+            )
+        closer = ((point, check_op(op, *point)) for point in suspects[:40])
+        reports += islice((pair for pair in closer if pair[1].culprits), 1)
     return _merge(reports)
+
+
+def _suspects(
+    op: Callable[..., Any], points: list[tuple[float, ...]]
+) -> Iterator[tuple[float, ...]]:
+    """Points on any piece of the op, along each input, where its rule seems to be off."""
+    lines = dict.fromkeys((p[:k], p[k + 1 :]) for p in points for k in range(len(p)))
+    for before, after in lines:
+        for x in _suspects_along(op, before, after):
+            yield (*before, x, *after)
+
+
+def _suspects_along(
+    op: Callable[..., Any], before: Sequence[float], after: Sequence[float]
+) -> Iterator[float]:
+    def run(leaf: Value) -> Any:
+        return with_grad(lambda: op(*map(Value, before), leaf, *map(Value, after)))
+
+    def value(x: float) -> float:
+        try:
+            return number_of(run(Value(x)))
+        except Exception:  # the search goes far afield, where an op may refuse in any way
+            return np.nan
+
+    for x, slope, bound in smooth_cells(value):
+        try:
+            tape = Tape(run(leaf := Value(x)))
+            given = FloatSweep(tape).run([(len(tape) - 1, 1.0)]).get(tape.index.get(leaf, -1), 0.0)
+        except NO_ANSWER:
+            continue
+        if abs(given - slope) > bound:
+            yield x
 
 
 def _spread(count: int) -> list[tuple[float, ...]]:
@@ -88,8 +135,9 @@ def _merge(reports: list[tuple[tuple[float, ...], Report]]) -> Report:
         for row in report.rows:
             row.name += f" at {', '.join(map(str, point))}"
     failed = [report for _, report in reports if not report]
-    first = failed[0] if failed else reports[0][1]
-    rows = [row for _, report in reports for row in report.rows]
+    showing = [report for report in failed if any(row.verdict == "wrong" for row in report)]
+    first = [*showing, *failed, reports[0][1]][0]
+    rows = first.rows if failed else [row for _, report in reports for row in report.rows]
     scope = f"It fails at {len(failed)} of" if failed else "It holds at all"
     return Report(rows, first.remarks, first.root, footnotes=[f"{scope} {len(reports)} points."])
 
@@ -98,7 +146,7 @@ def _check_function(
     f: Callable[..., Any],
     args: Sequence[Any],
     claimed: Mapping[Any, Any] | None,
-    always_rerun: bool,
+    decimals: int | None,
 ) -> Report:
     names = _parameters(f)
     names += [f"x{k + 1}" for k in range(len(names), len(args))]
@@ -120,7 +168,6 @@ def _check_function(
     rerunner = Rerunner(build)
     arguments = list(leaves)
     tape = _current_tape(rerunner.root)
-    needs_rerun = always_rerun or bool(tape.closures)
     if unused := [x for x in arguments if x not in tape.index]:
         # They get rows too, as the graph may have lost them by mistake.
         tape = Tape(with_grad(lambda: dot([1.0] + [0.0] * len(unused), [rerunner.root, *unused])))
@@ -133,7 +180,7 @@ def _check_function(
             node.grad = 0.0
         if claimed is None:
             tape.nodes[-1].backward()
-        return _check(tape, claimed, rerunner if needs_rerun else None, arguments)
+        return _check(tape, claimed, decimals, rerunner, arguments)
     finally:
         restore()
 
@@ -141,27 +188,16 @@ def _check_function(
 def _check(
     tape: Tape,
     claimed: Mapping[Any, Any] | None,
+    decimals: int | None,
     rerunner: Rerunner | None = None,
     arguments: Sequence[Value] = (),
 ) -> Report:
     root = tape.nodes[-1]
-    if claimed is not None:
-        if not claimed:
-            raise ValueError("claimed is empty, so there is nothing to check")
-        claims = {
-            tape.directory.find(key): as_float(
-                np.squeeze(number)[()] if isinstance(number, np.ndarray) else number,
-                f"the claim for {key!r}",
-            )
-            for key, number in claimed.items()
-        }
-    elif root.grad != 1 and (tape.ops[-1] or not root.grad):
+    if claimed is None and root.grad != 1 and (tape.ops[-1] or not root.grad):
         state = "has had no backward pass" if not root.grad else "was not the last pass's root"
         raise ValueError(f"this node {state}: call .backward() on it before gradcheck")
-    else:
-        claims = dict(enumerate(tape.grads()))
     with np.errstate(all="ignore"):
-        return check_tape(tape, Claims(len(tape), claims, claimed is None), rerunner, arguments)
+        return check_tape(tape, Claims(tape, claimed, decimals), rerunner, arguments)
 
 
 def _current_tape(root: Value) -> Tape:

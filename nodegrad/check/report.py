@@ -57,7 +57,8 @@ class Row:
             numeric = bound = "?"
         name = self.name if len(self.name) <= 40 else self.name[:39] + "…"
         note = ": ".join(filter(None, ["CULPRIT" * self.culprit, self.note]))
-        return name, f"{self.analytic + 0.0:.8g}", numeric, bound, self.verdict, note
+        verdict = "wrong rule" if self.fault == "rule" else self.verdict
+        return name, f"{self.analytic + 0.0:.8g}", numeric, bound, verdict, note
 
 
 class Report:
@@ -111,6 +112,8 @@ class Report:
         counts = Counter(row.verdict for row in self.rows)
         tally = ", ".join(f"{counts[v]:,} {v}" for v in _SEVERITY if counts[v])  # type: ignore[index]
         culprits = f"; {plural(len(self.culprits), 'culprit')}" if self.culprits else ""
+        if self.culprits and not counts["wrong"] and not counts["unresolved"]:
+            return f"Gradient check FAILED: {culprits[2:]}, though no gradient here shows it."
         outcome = "passed" if self else "FAILED"
         return (
             f"Gradient check {outcome}: {tally} of {plural(len(self.rows), 'gradient')}{culprits}."
@@ -135,8 +138,10 @@ class Report:
             lines.append(f"{len(self.rows) - shown:,} more, none worse, are in report.rows.")
         if loose := sum(row.loose and row.verdict == "ok" for row in self.rows):
             lines.append(f"{loose:,} of the ok agree only as closely as rounding can tell there.")
+        # The textbook's thresholds know nothing of rounding, so they are shown only if they agree.
+        agrees = self.distance < 1e-7 if self else self.distance > 1e-3
         distance = f"Distance {self.distance:.2g} (under 1e-7 reads as right, over 1e-3 as wrong)."
-        return [*lines, *self.footnotes, *[distance] * bool(self or self.distance > 1e-7)]
+        return [*lines, *self.footnotes, *[distance] * agrees]
 
     def __repr__(self) -> str:
         rows = self._worst_rows()

@@ -1,4 +1,4 @@
-"""Measuring `_backward` closures, which have no forward formula, by running the function again."""
+"""Running the function again, to measure closures and the paths that its graph does not hold."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from nodegrad.engine.node import (
     set_numbers,
 )
 from nodegrad.engine.primitives import NO_ANSWER
+from nodegrad.graph.tape import Tape
 from nodegrad.support.progress import Progress
 
 
@@ -31,6 +32,10 @@ class _Run(Watcher):
         self.nodes: list[Value] = []
         self.values: list[float] = []
         self.detached: list[int] = []
+        self.reads_data = False
+
+    def escape(self, what: str) -> None:
+        self.reads_data |= ".data" in what
 
     def made(self, node: Value, copy_of: object = None) -> None:
         number = len(self.nodes)
@@ -58,6 +63,25 @@ class Rerunner:
         """Whether the function computes the same each time. Twice, as a mask may repeat once."""
         runs = (self._run({}) for _ in range(2))
         return all(run is not None and run.values == self.first.values for run in runs)
+
+    def moved(self, result: Value, source: Value, x: float) -> Value | None:
+        """The node in `result`'s place when `source` is held at x."""
+        run = self._run({source: x})
+        return run.nodes[self.numbers[result]] if run and result in self.numbers else None
+
+    def leaks(self, tape: Tape, leaves: Sequence[Value]) -> bool:
+        """Whether moving these leaves moves a constant of the graph, as `.data` would make it."""
+        if not self.first.reads_data or not leaves:
+            return False
+        x = np.array(numbers_of(leaves))
+        x += 1e-4 * np.random.default_rng(0).uniform(0.5, 1, len(x)) * np.where(x, abs(x), 1)
+        run = self._run(dict(zip(leaves, x.tolist(), strict=True)))
+        if run is None:
+            return True
+        for old, new, value in zip(self.first.nodes, run.nodes, run.values, strict=True):
+            if old in tape.index and _constants(old, number_of(old)) != _constants(new, value):
+                return True
+        return False
 
     def _run(self, pins: dict[Value, float]) -> _Run | None:
         """Another run, or None if it failed or took another path."""
@@ -110,6 +134,11 @@ class Rerunner:
 
         x = np.array(numbers_of(source for source, _ in pairs))
         return measure(evaluate, x, abs(x), claims, one_op=bool(hold))
+
+
+def _constants(node: Value, value: float) -> list[float]:
+    inputs, numbers = operands(node)
+    return [x for j, x in zip(inputs, numbers, strict=True) if j is None] if inputs else [value]
 
 
 def _teams(pairs: Sequence[tuple[Value, Value]], points: Array) -> Array:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Sequence
 
 import numpy as np
 
 from nodegrad.check.causes import Fault, explain
 from nodegrad.check.chain_rule import Chained
+from nodegrad.check.claims import Claims
 from nodegrad.check.culprits import own_faults
 from nodegrad.check.end_to_end import end_to_end
 from nodegrad.check.faulty_rules import faulty_rules, measure_closures
@@ -17,13 +17,13 @@ from nodegrad.check.local_derivatives import Edges
 from nodegrad.check.report import Report, Row, make_rows
 from nodegrad.check.rerun import Rerunner
 from nodegrad.check.step_selection import agree
-from nodegrad.check.verdicts import MARGIN, Claims, Verdicts
+from nodegrad.check.verdicts import MARGIN, Verdicts
 from nodegrad.engine import Value
+from nodegrad.graph.sweep import FloatSweep
 from nodegrad.graph.tape import Tape
 
-_RERUN_BUDGET = 20_000  # arguments × nodes
 _NO_FORMULA = "it is behind a _backward closure: pass the function, as in gradcheck(f, x)"
-_UNSTEADY = "it is behind a closure and the function is not deterministic: seed it"
+_UNSTEADY = "the function must be rerun and is not deterministic: seed it"
 _TOO_ROUGH = "no step is small enough to measure an op here: try another point"
 
 
@@ -32,25 +32,30 @@ def check_tape(
 ) -> Report:
     """With a `rerunner`, closures are measured too, and so is the function by its `arguments`."""
     closure_note = _TOO_ROUGH if rerunner else _NO_FORMULA
+    # With no closure and no `.data`, the graph is all that there is to the function.
+    if rerunner and not (tape.closures or rerunner.first.reads_data):
+        rerunner = None
     if rerunner and not rerunner.repeats():
         rerunner, closure_note = None, _UNSTEADY
     edges = Edges(tape, with_closures=rerunner is not None)
     if rerunner:
         measure_closures(tape, edges, rerunner)
-    rule_faults, leeway = faulty_rules(tape, edges, with_closures=rerunner is not None)
+    rule_faults, leeway = faulty_rules(tape, edges, rerunner)
     local = Chained(tape, edges, leeway)
     nudges, nudged = end_to_end(tape, local)
-    verdicts = Verdicts(claims, local, nudges)
+    verdicts = Verdicts(
+        claims, local, nudges, _by_rules(tape, not claims.stored and local.bent.any())
+    )
+    if closure_note is _UNSTEADY:
+        verdicts.numeric[[tape.index[x] for x in arguments]] = np.nan
 
     faults = rule_faults if claims.stored else []
     footnotes = _scope(tape, nudged)
     if rerunner:
-        most = max(8, _RERUN_BUDGET // len(tape))
-        if len(arguments) > most:
-            footnotes.append(f"The function was rerun for {most} of {len(arguments):,} arguments.")
-            arguments = random.Random(0).sample(arguments, most)
         faults += _missing_paths(tape, claims, verdicts, rerunner, arguments)
     faults += own_faults(tape, edges, claims, verdicts, {fault.position for fault in faults})
+    # A path that the graph lacks is no fault of a claim that has it.
+    faults = [f for f in faults if claims.stored or f.kind != "path" or verdicts.wrong[f.position]]
     remarks = explain(faults)
 
     listed = claims.listed
@@ -59,6 +64,8 @@ def check_tape(
     places = [(tape.nodes[i], tape.name(i)) for i in listed]
     rows = dict(zip(listed, make_rows(places, *(c[listed] for c in columns)), strict=True))
     _annotate(tape, rows, faults, closure_note)
+    for i in claims.unanswered:
+        rows[i].note = "unanswered"
     notes = dict.fromkeys(row.note for row in rows.values() if row.verdict == "unresolved")
     remarks += [f"A gradient is unresolved where {note}." for note in notes]
     culprits = [tape.nodes[i] for i in sorted({fault.position for fault in faults})]
@@ -66,19 +73,45 @@ def check_tape(
     return Report(list(rows.values()), remarks, tape.nodes[-1], labels, culprits, footnotes)
 
 
+def _by_rules(tape: Tape, needed: bool | np.bool_) -> Array:
+    """What the engine's own conventions at kinks give, which a claim may follow."""
+    totals = FloatSweep(tape).run([(len(tape) - 1, 1.0)]) if needed else {}
+    return np.array([totals.get(i, 0.0) for i in range(len(tape))])
+
+
+def _leaking(tape: Tape, rerunner: Rerunner, leaves: Sequence[Value]) -> list[Value]:
+    """Those leaves that reach the result outside the graph, found by halving."""
+    if not rerunner.leaks(tape, leaves):
+        return []
+    if len(leaves) <= 8:
+        return list(leaves)
+    half = len(leaves) // 2
+    return _leaking(tape, rerunner, leaves[:half]) + _leaking(tape, rerunner, leaves[half:])
+
+
 def _missing_paths(
     tape: Tape, claims: Claims, verdicts: Verdicts, rerunner: Rerunner, arguments: Sequence[Value]
 ) -> list[Fault]:
     """Nudge the arguments and run the function again, which finds what the graph does not hold."""
-    lanes = [tape.index[x] for x in arguments]
-    lanes = [i for i in lanes if np.isfinite(verdicts.numeric[i]) and not verdicts.bent[i]]
+    older = [
+        x
+        for x, op in zip(tape.nodes, tape.ops, strict=True)
+        if not op and x not in rerunner.numbers
+    ]
+    suspects = _leaking(tape, rerunner, [*arguments, *older])
+    lanes = sorted({tape.index[x] for x in [*suspects, *(arguments if tape.closures else ())]})
+    lanes = [i for i in lanes if np.isfinite(verdicts.numeric[i])]
+    if not lanes:
+        return []
     found = rerunner.slopes(
         [(tape.nodes[i], rerunner.root) for i in lanes], verdicts.numeric[lanes]
     )
     bounds = MARGIN * (found.bound + verdicts.bound[lanes])
+    gaps = abs(found.left - found.right) + abs(verdicts.left - verdicts.right)[lanes]
+    bounds += gaps / 2  # at a kink, the slope is the middle of two
     missed = ~agree(verdicts.numeric[lanes], found.slope, bounds) & np.isfinite(found.slope)
     faults = []
-    for k in np.flatnonzero(missed & ~found.kink):
+    for k in np.flatnonzero(missed):
         i, slope = lanes[k], found.slope[k]
         statement = (
             f"The result moves with {tape.name(i)} at a slope of {slope:.8g}, but the graph "
@@ -86,9 +119,8 @@ def _missing_paths(
         )
         cause = "an input is missing from _children, or is used through .data"
         verdicts.numeric[i], verdicts.bound[i] = slope, bounds[k]
-        verdicts.wrong[i] = not agree(claims.numbers[i], slope, bounds[k])
-        if claims.stored:
-            faults.append(Fault(i, "path", "path", tape.name(i), statement, 0, 0, 0, cause))
+        verdicts.wrong[i] = not agree(claims.numbers[i], slope, bounds[k] + claims.slack[i])
+        faults.append(Fault(i, "path", "path", tape.name(i), statement, 0, 0, 0, cause))
     return faults
 
 
@@ -96,7 +128,9 @@ def _annotate(tape: Tape, rows: dict[int, Row], faults: list[Fault], closure_not
     behind_closure = tape.upstream(j for i in tape.closures for j in tape.inputs[i])
     for i, row in rows.items():
         if row.verdict == "unresolved":
-            row.note = closure_note if i in behind_closure else _TOO_ROUGH
+            row.note = (
+                closure_note if i in behind_closure or closure_note is _UNSTEADY else _TOO_ROUGH
+            )
         elif row.verdict == "wrong" and faults:
             row.note = "inherited"
     for fault in faults:

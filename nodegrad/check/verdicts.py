@@ -2,35 +2,20 @@
 
 from __future__ import annotations
 
-from decimal import Decimal
-
 import numpy as np
 
 from nodegrad.check.chain_rule import Chained
-from nodegrad.check.finite_differences import Slopes
-from nodegrad.check.step_selection import absurd_at_kink, agree
+from nodegrad.check.claims import Claims
+from nodegrad.check.finite_differences import Array, Slopes
+from nodegrad.check.step_selection import agree, near_slopes
 
 MARGIN = 10  # end-to-end bounds rest on an estimate of the root's rounding, so we widen them
-
-
-class Claims:
-    """The gradients under test by node, with NaN where none is claimed.
-
-    `slack` allows for the rounding of numbers that a person typed. `stored` ones get none.
-    """
-
-    def __init__(self, count: int, numbers: dict[int, float], stored: bool) -> None:
-        self.stored, self.listed = stored, list(numbers)
-        self.numbers, self.slack = np.full(count, np.nan), np.zeros(count)
-        self.numbers[self.listed] = list(numbers.values())
-        if not stored:
-            self.slack[self.listed] = [_half_last_digit(x) for x in numbers.values()]
 
 
 class Verdicts:
     """Arrays with an entry for each node. `numeric` is NaN where nothing could be measured."""
 
-    def __init__(self, claims: Claims, local: Chained, nudges: Slopes) -> None:
+    def __init__(self, claims: Claims, local: Chained, nudges: Slopes, by_rules: Array) -> None:
         self.bent = local.bent
         far_bound = MARGIN * nudges.bound
         far_kink = abs(nudges.left - nudges.right) > far_bound
@@ -51,16 +36,11 @@ class Verdicts:
         split = abs(self.left - self.right) > self.bound
         self.kink = np.where(use_far, far_kink, local.bent & (split | ~fits))
         if not claims.stored:  # stored gradients are held to their rules instead
-            self.kink &= np.isnan(claims.numbers) | ~absurd_at_kink(
-                claims.numbers, self.left, self.right
-            )
+            room = self.bound + claims.slack
+            fair = near_slopes(claims.numbers, self.left, self.right, room)
+            self.kink &= np.isnan(claims.numbers) | fair | agree(claims.numbers, by_rules, room)
         # Even the looser measurement convicts a claim that lies far outside it.
         far_off = 100 * (far_bound + local.bound) + claims.slack
         refuted = smooth & np.isfinite(nudges.slope) & ~agree(claims.numbers, nudges.slope, far_off)
         self.wrong = ~self.kink & ~np.isnan(self.numeric) & (~fits | refuted)
-
-
-def _half_last_digit(claim: float) -> float:
-    """Only for three digits or more: 0.5 may well be meant exactly."""
-    _, digits, exponent = Decimal(repr(claim)).normalize().as_tuple()
-    return 0.5 * 10.0**exponent if 3 <= len(digits) <= 12 and isinstance(exponent, int) else 0.0
+        self.wrong[claims.unanswered], self.kink[claims.unanswered] = True, False
