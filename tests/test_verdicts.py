@@ -99,3 +99,43 @@ def test_causes_need_evidence(k):
     assert "zero_grad" not in str(ng.gradcheck(root))
     text = str(ng.check_op(ng.define_op("sin", math.sin, lambda x: k)))
     assert text.count("CULPRIT") == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("factor", [1, -1, 2])
+def test_a_relu_net_with_zero_biases(seed, factor):
+    rng = np.random.default_rng(seed)
+    data, target = rng.normal(size=(6, 3)), rng.normal(size=6)
+    data[0] = 0  # so that every hidden neuron is at its kink
+
+    def cost(p):
+        return np.mean((np.maximum(data @ p["W1"] + p["b1"], 0) @ p["w2"] - target) ** 2)
+
+    def gradient(p):
+        hidden = np.maximum(data @ p["W1"] + p["b1"], 0)
+        error = (hidden @ p["w2"] - target) / 3
+        delta = np.outer(error, p["w2"]) * (hidden > 0)
+        return {"W1": data.T @ delta, "b1": factor * delta.sum(0), "w2": hidden.T @ error}
+
+    p = {"W1": rng.normal(size=(3, 4)), "b1": np.zeros(4), "w2": rng.normal(size=4)}
+    assert bool(ng.check_gradient(cost, gradient, p)) == (factor == 1)
+
+
+@three
+def test_a_pass_in_the_wrong_order_is_not_put_down_to_zero_grad(k):
+    x, y = V(k + 0.5), V(2.0)
+    h = x * y
+    g = h * h
+    root = h + g
+    root.grad = 1.0
+    for node in (root, h, g):
+        node._backward()
+    report = ng.gradcheck(root)
+    assert not report and "zero_grad" not in str(report)
+
+
+@three
+def test_a_wrong_rule_that_no_gradient_shows(k):
+    wrong = ng.define_op("sin", math.sin, math.sin)
+    report = ng.gradcheck(lambda x: (wrong(x) - 2 * k).relu(), 0.3)
+    assert report.headline == "Gradient check FAILED: 1 culprit, though no gradient here shows it."
