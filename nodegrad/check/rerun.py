@@ -83,6 +83,16 @@ class Rerunner:
                 return True
         return False
 
+    def moves_by(self, leaves: Sequence[Value], slopes: Array) -> bool:
+        """Whether the result follows these slopes, when all the leaves are nudged at once."""
+        x = np.array(numbers_of(leaves))
+        nudge = 1e-6 * np.random.default_rng(0).uniform(-1, 1, len(x)) * np.where(x, abs(x), 1)
+        runs = [
+            self._run(dict(zip(leaves, (x + n).tolist(), strict=True))) for n in (nudge, -nudge)
+        ]
+        up, down = (run.values[self.numbers.get(self.root, 0)] if run else math.nan for run in runs)
+        return bool(abs((up - down) / 2 - slopes @ nudge) <= 1e-6 * abs(slopes * nudge).max())
+
     def _run(self, pins: dict[Value, float]) -> _Run | None:
         """Another run, or None if it failed or took another path."""
         made = {self.numbers[node]: x for node, x in pins.items() if node in self.numbers}

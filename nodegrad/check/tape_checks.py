@@ -22,6 +22,7 @@ from nodegrad.engine import Value
 from nodegrad.graph.sweep import FloatSweep
 from nodegrad.graph.tape import Tape
 
+_RERUN_BUDGET = 500  # arguments × nodes; past this, all are first nudged at once
 _NO_FORMULA = "it is behind a _backward closure: pass the function, as in gradcheck(f, x)"
 _UNSTEADY = "the function must be rerun and is not deterministic: seed it"
 _TOO_ROUGH = "no step is small enough to measure an op here: try another point"
@@ -99,7 +100,11 @@ def _missing_paths(
         if not op and x not in rerunner.numbers
     ]
     suspects = _leaking(tape, rerunner, [*arguments, *older])
-    lanes = sorted({tape.index[x] for x in [*suspects, *(arguments if tape.closures else ())]})
+    if tape.closures:  # one of them may have left an input out
+        slopes = verdicts.numeric[[tape.index[x] for x in arguments]]
+        is_cheap = len(arguments) * len(tape) < _RERUN_BUDGET
+        suspects += arguments if is_cheap or not rerunner.moves_by(arguments, slopes) else ()
+    lanes = sorted({tape.index[x] for x in suspects})
     lanes = [i for i in lanes if np.isfinite(verdicts.numeric[i])]
     if not lanes:
         return []

@@ -36,9 +36,8 @@ class _Version:
     shape: Shape
     around: Surroundings  # it also keeps alive the arguments whose ids are in the key
     eager_seconds: float
-    expected: Array | None  # what eager code gave, for the first check
+    next_check: int
     calls: int = 0
-    next_check: int = 1
 
 
 class Compiled:
@@ -62,8 +61,7 @@ class Compiled:
         arguments = Arguments((args, named), self.baked) if args or named else _NO_ARGUMENTS
         if self.given_up or (arguments.objects and holds_nodes(arguments.objects)):
             return None
-        key = x.ndim, x.shape[-1:], arguments.form
-        version = self.versions.get(key)
+        version = self.versions.get((x.ndim, x.shape[-1:], arguments.form))
         if version is None or not version.around.unchanged():
             version = self._new_version(x, args, named)
             if version is None:
@@ -87,19 +85,12 @@ class Compiled:
 
     def _check(self, version: _Version, x: Array, flat: Array | None, *given: Any) -> None:
         """Compare with eager code, at ever longer intervals. In a batch, each time at a new row."""
-        expected, version.expected = version.expected, None
         if flat is None:
             return
-        checks = [(x, flat, expected)]
-        if x.ndim == 2:
-            row = -version.calls % len(x)
-            checks = [(x[0], flat[0], expected)] * (expected is not None) + [
-                (x[row], flat[row], None)
-            ]
+        row = -version.calls % len(x) if x.ndim == 2 else ...
         try:
-            for point, found, known in checks:
-                if np.isfinite(found).all():
-                    require_agreement(found, lambda: self.eagerly(point, *given)[1], known)  # noqa: B023
+            if np.isfinite(flat[row]).all():
+                require_agreement(flat[row], lambda: self.eagerly(x[row], *given)[1])
         except BaseException:
             self.versions = {key: v for key, v in self.versions.items() if v is not version}
             raise
@@ -163,4 +154,10 @@ class Compiled:
         if len(results) != len(expected):
             raise Mismatch("the function is not deterministic: its number of results changes")
         function = NativeFunction(lowered, results, len(given), outside, batch)
-        return _Version(function, shape, around, _EAGER_CALL + self.cost.eager, expected)
+        if batch:
+            found = function.many(point[None], arguments.numbers, lambda _: np.nan)[0]
+        else:
+            found = np.asarray(function.one(point, arguments.numbers), float)
+        if np.isfinite(found).all():
+            require_agreement(found, lambda: self.eagerly(point, *arguments.given)[1], expected)
+        return _Version(function, shape, around, _EAGER_CALL + self.cost.eager, 1 if batch else 4)

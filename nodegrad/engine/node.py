@@ -83,7 +83,11 @@ number_of: Callable[[Node], float] = attrgetter("_data")
 
 def numbers_of(xs: Iterable[Any]) -> list[float]:
     """Nodes and numbers, as floats."""
-    return [x._data if isinstance(x, Node) else _number(x) for x in xs]
+    xs = list(xs)
+    try:
+        return list(map(number_of, xs))
+    except AttributeError:
+        return [x._data if isinstance(x, Node) else _number(x) for x in xs]
 
 
 def _number(x: Any) -> float:

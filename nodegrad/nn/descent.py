@@ -21,7 +21,7 @@ from nodegrad.nn.optimizers import Diverged, Optimizer
 if TYPE_CHECKING:
     from nodegrad.compiler.training import NativeDescent
 
-_ROWS_A_CHECK = 3
+_ROWS_A_CHECK = 2
 _ROWS_A_GRAPH = 32  # more rows in one graph would only take more memory
 
 

@@ -55,7 +55,7 @@ class NativePolicy:
             self.give_up(refusal)
             return False
         self.has_compiled, self.native_rows = True, 0
-        self.next_check = max(1000, 10 * len(self.descent.optimizer.params))
+        self.next_check = max(10_000, 10 * len(self.descent.optimizer.params))
         return True
 
     def _pays(self, left: int, is_disturbed: bool) -> bool:

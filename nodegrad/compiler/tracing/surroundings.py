@@ -236,7 +236,8 @@ class Surroundings(Snapshot):
         self._names |= found.of_self | found.of_others | (found.globals & _ANY_NAME)
         self._module_names |= found.of_others
         self._may_call |= found.may_call
-        yield self.watch(partial(attrgetter("__code__", "__defaults__"), function))[1]
+        self.attribute(function, "__code__")
+        yield function.__defaults__ and self.attribute(function, "__defaults__")
         yield from (
             function.__kwdefaults__,
             vars(function) if vars(function) or found.globals & _ANY_NAME else None,
