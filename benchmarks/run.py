@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ALL = ["eager", "checker", "pictures", "native_training", "native_functions", "scaling"]
+ALL = ["eager", "checker", "own_code", "pictures", "native_training", "native_functions", "scaling"]
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ALL:

@@ -58,7 +58,7 @@ if TYPE_CHECKING:
     from nodegrad import nn
     from nodegrad import testing as testing
     from nodegrad import viz as viz
-    from nodegrad.check import check_gradient, check_op, gradcheck
+    from nodegrad.check import check_engine, check_gradient, check_layer, check_op, gradcheck
     from nodegrad.compiler import CannotCompile
     from nodegrad.derivatives import hessian, jacobian, value_and_grad
     from nodegrad.viz import draw
@@ -66,7 +66,7 @@ else:
     __getattr__, __dir__ = _lazy_names(
         globals(),
         {
-            "check": "gradcheck check_op check_gradient",
+            "check": "gradcheck check_op check_gradient check_layer check_engine",
             "compiler": "CannotCompile",
             "derivatives": "value_and_grad jacobian hessian",
             "nn": "",
@@ -77,10 +77,10 @@ else:
 
 # `sum` and `abs` are left out, so that `import *` does not hide Python's own.
 __all__ = [
-    "CannotCompile", "Value", "add", "arccos", "arcsin", "arctan", "arctan2", "check_gradient",
-    "check_op", "clip", "cos", "cosh", "define_op", "divide", "dot", "draw", "erf", "erfc", "exp",
-    "expm1", "gelu", "grad", "gradcheck", "hessian", "hypot", "jacobian", "leaky_relu", "log",
-    "log1p", "logsumexp", "maximum", "mean", "minimum", "multiply", "negative", "nn", "no_grad",
-    "nodes", "positive", "power", "relu", "sigmoid", "sin", "sinh", "softmax", "softplus", "sqrt",
-    "subtract", "tan", "tanh", "value_and_grad", "where",
+    "CannotCompile", "Value", "add", "arccos", "arcsin", "arctan", "arctan2", "check_engine",
+    "check_gradient", "check_layer", "check_op", "clip", "cos", "cosh", "define_op", "divide",
+    "dot", "draw", "erf", "erfc", "exp", "expm1", "gelu", "grad", "gradcheck", "hessian", "hypot",
+    "jacobian", "leaky_relu", "log", "log1p", "logsumexp", "maximum", "mean", "minimum", "multiply",
+    "negative", "nn", "no_grad", "nodes", "positive", "power", "relu", "sigmoid", "sin", "sinh",
+    "softmax", "softplus", "sqrt", "subtract", "tan", "tanh", "value_and_grad", "where",
 ]  # fmt: skip

@@ -6,21 +6,35 @@ import builtins
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nodegrad.check import Report, Row, check_op, gradcheck
+from nodegrad.check import (
+    Report,
+    Row,
+    check_engine,
+    check_gradient,
+    check_layer,
+    check_op,
+    gradcheck,
+)
 from nodegrad.check.report import text_table
-from nodegrad.engine import Value
 from nodegrad.engine.numbers import as_float
-from nodegrad.graph.tape import Tape
+from nodegrad.graph.foreign import tape_of
 from nodegrad.support.files import PathLike
 from nodegrad.support.words import plural
 
-__all__ = ["assert_gradcheck", "assert_grads", "assert_op"]
+__all__ = [
+    "assert_engine",
+    "assert_gradcheck",
+    "assert_gradient",
+    "assert_grads",
+    "assert_layer",
+    "assert_op",
+]
 __tracebackhide__ = True  # pytest then shows the user's line, and not ours
 __unittest = True  # and so does unittest
 
 
 def assert_gradcheck(
-    target: Value | Callable[..., Any],
+    target: Any,
     *args: Any,
     claimed: Mapping[Any, Any] | None = None,
     decimals: int | None = None,
@@ -35,6 +49,36 @@ def assert_op(op: Callable[..., Any], *point: Any, save: PathLike | None = None)
     return _passed(check_op(op, *point), save)
 
 
+def assert_gradient(
+    f: Callable[..., Any],
+    grad_f: Any,
+    x: Any,
+    args: Any = (),
+    rtol: float | None = None,
+    sample: int | None = None,
+    save: PathLike | None = None,
+) -> Report:
+    """Fail unless `check_gradient` passes on the same arguments."""
+    return _passed(check_gradient(f, grad_f, x, args, rtol, sample), save)
+
+
+def assert_layer(
+    forward: Callable[..., Any],
+    backward: Callable[..., Any] | None,
+    *inputs: Any,
+    rtol: float | None = None,
+    sample: int | None = None,
+    save: PathLike | None = None,
+) -> Report:
+    """Fail unless `check_layer` passes on the same arguments."""
+    return _passed(check_layer(forward, backward, *inputs, rtol=rtol, sample=sample), save)
+
+
+def assert_engine(kind: type) -> Report:
+    """Fail unless `check_engine` passes on this class."""
+    return _passed(check_engine(kind), None)
+
+
 def _passed(report: Report, save: PathLike | None) -> Report:
     if not report:
         raise AssertionError(f"{report}{_picture(report, save)}")
@@ -42,7 +86,7 @@ def _passed(report: Report, save: PathLike | None) -> Report:
 
 
 def assert_grads(
-    root: Value,
+    root: Any,
     expected: Mapping[Any, Any],
     rel: float = 1e-6,
     abs: float = 0.0,
@@ -54,13 +98,13 @@ def assert_grads(
     """
     if not expected:
         raise ValueError("no gradients were given, so this assertion could never fail")
-    tape = Tape(root)
+    tape = tape_of(root)
     if not root.grad:
         raise ValueError("this node has had no backward pass: call .backward() on it first")
     rows = []
     for key, number in expected.items():
         i, wanted = tape.directory.find(key), as_float(number, f"the gradient expected of {key!r}")
-        found, allowed = tape.nodes[i].grad, max(rel * builtins.abs(wanted), abs)
+        found, allowed = float(tape.nodes[i].grad or 0), max(rel * builtins.abs(wanted), abs)
         close = found == wanted or builtins.abs(found - wanted) <= allowed < float("inf")
         verdict: Any = "ok" if close else "wrong"
         rows.append(
@@ -83,5 +127,5 @@ def _picture(report: Report, path: PathLike | None) -> str:
 
     try:
         return f"\nThe graph is in {draw(report, path).path}"
-    except (LayoutError, OSError) as error:
+    except (LayoutError, OSError, ValueError) as error:
         return f"\nThe graph could not be drawn: {error}"

@@ -68,7 +68,9 @@ def test_no_files_import_each_other_in_a_circle():
 def test_only_the_engine_and_the_tape_know_a_nodes_fields():
     private = {name for name in vars(Node) if name[0] == "_" and name[1] != "_"} | {"_op", "_prev"}
     for module in FILES:
-        if not module.startswith(("nodegrad.engine", "nodegrad.graph.tape")):
+        if not module.startswith(
+            ("nodegrad.engine", "nodegrad.graph.tape", "nodegrad.graph.foreign")
+        ):
             words = {getattr(node, "attr", getattr(node, "value", None)) for node in tree(module)}
             assert not words & private, module
 

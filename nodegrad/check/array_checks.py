@@ -1,4 +1,4 @@
-"""`check_gradient`: a hand-written gradient of a plain NumPy function, with no graph."""
+"""`check_gradient`: a hand-written gradient of a plain function, with no graph."""
 
 from __future__ import annotations
 
@@ -7,175 +7,152 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.check.array_function import ArrayFunction
+from nodegrad.check.array_verdicts import ArrayVerdicts
 from nodegrad.check.causes import Fault, explain
-from nodegrad.check.finite_differences import SHORT, Array, Slopes
+from nodegrad.check.finite_differences import Array
 from nodegrad.check.layout import Layout, real
-from nodegrad.check.precision import FLOAT32, precision_of, scatter
+from nodegrad.check.lines.finding import find_lines
+from nodegrad.check.precision import scatter
 from nodegrad.check.report import Report, make_rows
-from nodegrad.check.step_selection import agree, measure, near_slopes
-from nodegrad.engine.primitives import NO_ANSWER
-from nodegrad.support.progress import Progress
+from nodegrad.check.sampling import sampled
 
-_UNSTEADY = "f is not deterministic: seed it, or draw its random numbers outside it"
-_TOO_ROUGH = "no step is small enough to measure f here: try another point"
-_TOO_COARSE = "f rounds too coarsely to measure this: compute it in float64"
-_NO_FUNCTION = "a kink or rounding may explain this number: pass the gradient as a function"
+Function = Callable[[Any], Any]
 
 
-def check_gradient(f: Callable[[Any], Any], grad_f: Any, x: Any) -> Report:
-    """Compare `grad_f(x)` with finite differences of `f`, one row for each element of `x`.
+def check_gradient(
+    f: Callable[..., Any],
+    grad_f: Any,
+    x: Any,
+    args: Any = (),
+    rtol: float | None = None,
+    sample: int | None = None,
+) -> Report:
+    """Compare `grad_f(x, *args)` with finite differences of `f`, and find the line at fault.
 
-    `x` is a number, an array of any shape, or a list or dict of arrays, such as
-    {"W1": ..., "b1": ...}.
-    `f` returns one number, and `grad_f` something shaped like `x`. Each gets its own copy of `x`.
+    x:       any nesting of lists, tuples and dicts of arrays, tensors and numbers
+    grad_f:  a function that returns something shaped like `x`, or that result itself, or True if
+             `f` returns (value, gradient). For an `f` with several outputs, it is the Jacobian.
+    rtol:    how far off a gradient may be, as that of a solver's output is
+    sample:  how many elements get a row of their own, or False for all
     """
-    layout = Layout(x)
+    args = args if isinstance(args, tuple) else (args,)
+    if grad_f is True:
+        value, gradient = (lambda x: _pair(f(x, *args))[0]), (lambda x: _pair(f(x, *args))[1])
+    else:
+        value = lambda x: f(x, *args)  # noqa: E731
+        gradient = (lambda x: grad_f(x, *args)) if callable(grad_f) else grad_f
+    return check_arrays(value, gradient, Layout(x), rtol, sample, home_of(f))
+
+
+def _pair(result: Any) -> Any:
+    if not isinstance(result, (tuple, list)) or len(result) < 2:
+        raise TypeError("with True in place of grad_f, f must return (value, gradient)")
+    return result if len(result) == 2 else (result[0], result[1:])
+
+
+def home_of(f: Any) -> str:
+    """The package that a function is from, which counts as the user's even if it is installed."""
+    return str(getattr(f, "__module__", "")).partition(".")[0].replace("torch", "")
+
+
+def check_arrays(
+    f: Function,
+    gradient: Any,
+    layout: Layout,
+    rtol: float | None,
+    sample: int | None,
+    home: str,
+    upstream: Array | None = None,
+) -> Report:
+    """`upstream` is the gradient that a layer's backward pass starts from."""
+    if rtol is not None and not 0 <= rtol < 1:
+        raise ValueError(f"rtol is a share of the gradient, from 0 to below 1, not {rtol!r}")
+    elements = sampled(layout, sample)
+    with np.errstate(all="ignore"):
+        verdicts = _verdicts(ArrayFunction(f, layout, rtol or 0.0), gradient)
+        verdicts.judge(elements)
+        report = _report(verdicts)
+        if report.culprits and callable(gradient) and verdicts.function.centre.size == 1:
+            _add_lines(report, verdicts, gradient, upstream, home)
+    return report
+
+
+def _verdicts(function: ArrayFunction, gradient: Any) -> ArrayVerdicts:
+    layout, x = function.layout, function.layout.point
 
     def gradient_at(point: Array) -> Array:
-        return layout.pack_gradient(layout.call(grad_f, point))[0]
+        return layout.pack_gradient(layout.call(gradient, point), function.shape)[0]
 
-    with np.errstate(all="ignore"):
-        gradient = layout.call(grad_f, layout.point) if callable(grad_f) else grad_f
-        analytic, precision = layout.pack_gradient(gradient)
-        cost, point = _Cost(f, layout), layout.point
-        slack = 8 * precision * abs(analytic)
-        if callable(grad_f) and precision.any():
-            slack += np.where(precision, scatter(gradient_at, point, precision.max()), 0)
-        found = cost.slopes(point, np.arange(len(point)), analytic)
-        verdicts = _Verdicts(analytic, np.nan_to_num(slack, posinf=0), found, cost)
-        if not callable(grad_f):
-            verdicts.doubt(precision)
-        elif verdicts.kink.any():
-            verdicts.step_off_kinks(cost, gradient_at)
-        return _report(layout, verdicts)
+    given = layout.call(gradient, x) if callable(gradient) else gradient
+    claims, precision = layout.pack_gradient(given, function.shape)
+    slack = 8 * precision * abs(claims)
+    if callable(gradient) and precision.any():
+        slack += np.where(precision, scatter(gradient_at, x, precision.max()), 0)
+    slack = np.nan_to_num(slack, posinf=0)
+    elsewhere = gradient_at if callable(gradient) else None
+    return ArrayVerdicts(function, claims, precision, slack, elsewhere)
 
 
-class _Cost:
-    """The user's function, on a flat vector. `floor` is the rounding of a narrow result."""
-
-    def __init__(self, f: Callable[[Any], Any], layout: Layout) -> None:
-        self.f, self.layout = f, layout
-        result = layout.call(f, layout.point)
-        if isinstance(result, tuple):
-            raise ValueError("f must return the cost alone, not a tuple: try lambda x: f(x)[0]")
-        value = real(result, "f(x)")
-        if value.size != 1:
-            raise ValueError(f"f must return one number, not an array of shape {value.shape}")
-        centre = float(value.item())
-        if not np.isfinite(centre):
-            raise ValueError(f"f(x) is {centre}, so it has no gradient to check")
-        self.steady = self.at(layout.point) == self.at(layout.point) == centre
-        self.precision = precision_of(np.zeros(0), [result])
-        self.floor = self.precision * abs(centre)
-        layout.find_live(self.at, centre)
-
-    def at(self, point: Array) -> float:
-        try:
-            value = np.asarray(self.layout.call(self.f, point)).item()
-        except NO_ANSWER:
-            return np.nan
-        return np.nan if isinstance(value, complex) else float(value)
-
-    def slopes(self, x: Array, elements: Array, claims: Array) -> Slopes:
-        return _measure(self, x, elements, claims) if self.steady else Slopes.unknown(len(claims))
-
-
-def _measure(cost: _Cost, x: Array, elements: Array, claims: Array) -> Slopes:
-    centre = cost.at(x)
-
-    def nudged(k: int, to: float) -> float:
-        if to == x[k] or not np.isfinite(to):
-            return centre if to == x[k] else np.nan
-        point = x.copy()
-        point[k] = to
-        return cost.at(point)
-
-    def evaluate(lanes: Array, points: Array) -> Array:
-        values = np.empty(points.shape)
-        if len(points) != 2 * SHORT + 1:
-            progress.total += points.size
-        for column, k in enumerate(elements[lanes]):
-            values[:, column] = [nudged(k, to) for to in points[:, column]]
-            progress.advance(len(points))
-        return values
-
-    with Progress((2 * SHORT + 1) * len(elements), "checking") as progress:
-        return measure(evaluate, x[elements], abs(x[elements]), claims, False, cost.floor)
-
-
-class _Verdicts:
-    """For each element, whether it is wrong or at a kink, or else why it is unresolved."""
-
-    def __init__(self, analytic: Array, slack: Array, found: Slopes, cost: _Cost) -> None:
-        self.analytic, self.slack, self.found = analytic, slack, found
-        self.kink = found.kink & ~np.isnan(analytic)
-        self.wrong = ~self.kink & _disagree(analytic, found, slack)
-        self.why = np.full(len(analytic), _TOO_ROUGH if cost.steady else _UNSTEADY, dtype=object)
-        self.beside = np.zeros(len(analytic), dtype=bool)  # judged just off a kink
-        if cost.precision > FLOAT32:
-            self._unresolve(~self.wrong & (found.bound > 0.25 * abs(found.slope)), _TOO_COARSE)
-
-    def _unresolve(self, chosen: Array, why: str) -> None:
-        self.wrong[chosen] = self.kink[chosen] = False
-        self.found.slope[chosen], self.why[chosen] = np.nan, why
-
-    def _near(self, gaps: float) -> Array:
-        found = self.found
-        return near_slopes(self.analytic, found.left, found.right, found.bound + self.slack, gaps)
-
-    def doubt(self, precision: Array) -> None:
-        """Bare numbers cannot be tried at another point, so some misses prove nothing."""
-        miss = abs(self.analytic - self.found.slope)
-        self.wrong &= ~(miss <= 1e3 * np.minimum(precision, FLOAT32) * abs(self.analytic))
-        cancelled = self.wrong & (miss < 8 * precision * abs(self.analytic).max())
-        fair = self._near(0.5) | (self._near(4) & (self.analytic == 0))
-        self.wrong |= self.kink & ~fair
-        self._unresolve(cancelled | (self.kink & ~fair & self._near(4)), _NO_FUNCTION)
-
-    def step_off_kinks(self, cost: _Cost, gradient_at: Callable[[Array], Array]) -> None:
-        """The user's convention at a kink is unknown, so judge on both sides of it."""
-        x, rng = cost.layout.point, np.random.default_rng(0)
-        size = max(1e-5, 30 * cost.precision**0.67) * np.maximum(abs(x), 0.1)
-        offset = size * rng.uniform(0.5, 1, len(x)) * rng.choice([-1, 1], len(x))
-        self.wrong |= self.kink & ~self._near(20) & (self.analytic != 0)
-        for point in (x + offset, x - offset):
-            elements = np.flatnonzero(self.kink & ~self.wrong)
-            if not np.isfinite(cost.at(point)):
-                continue
-            given = gradient_at(point)[elements]
-            found = cost.slopes(point, elements, given)
-            bad = ~found.kink & _disagree(given, found, self.slack[elements])
-            k = elements[bad]
-            self.wrong[k], self.beside[k], self.analytic[k] = True, True, given[bad]
-            self.found.put(k, found.take(bad))
-
-
-def _disagree(analytic: Array, found: Slopes, slack: Array) -> Array:
-    return ~np.isnan(found.slope) & ~agree(analytic, found.slope, found.bound + slack)
-
-
-def _report(layout: Layout, verdicts: _Verdicts) -> Report:
-    found, wrong, places = verdicts.found, verdicts.wrong, list(layout.places())
-    columns = verdicts.analytic, found.slope, found.bound, found.left, found.right
-    rows = make_rows([place[1:] for place in places], *columns, wrong, verdicts.kink)
+def _report(verdicts: ArrayVerdicts) -> Report:
+    function, layout = verdicts.function, verdicts.function.layout
+    lanes = np.flatnonzero(verdicts.is_measured)
+    outputs, elements = np.divmod(lanes, len(layout.point))
+    parts = [layout.parts[k] for k in layout.owners(elements)]
+    indices = list(np.ndindex(function.shape if function.centre.size > 1 else ()))
+    places = map(layout.place, parts, elements.tolist(), (indices[i] for i in outputs))
+    found = verdicts.found.take(lanes)
+    columns = verdicts.analytic[lanes], found.slope, found.bound, found.left, found.right
+    rows = make_rows(list(places), *columns, verdicts.wrong[lanes], verdicts.kink[lanes])
     faults = []
-    for k in np.flatnonzero(wrong).tolist():
-        row = rows[k]
-        name = row.name + ", just off its kink," * bool(verdicts.beside[k])
-        says = f"{name} is given the gradient {row.analytic:.8g}, but nudging it gives "
-        numbers = (row.analytic, row.numeric, row.error_bound)
-        faults.append(
-            Fault(k, "gradient", places[k][0], row.name, f"{says}{row.numeric:.8g}", *numbers)
-        )
+    for k, (lane, row) in enumerate(zip(lanes.tolist(), rows, strict=True)):
+        if row.verdict == "unresolved":
+            row.note = verdicts.unresolved_because(lane)
+        elif row.verdict == "wrong":
+            name = row.name + ", just off its kink," * bool(verdicts.beside[lane])
+            says = f"{name} is given the gradient {row.analytic:.8g}, but nudging it gives "
+            says += f"{row.numeric:.8g}"
+            numbers = (row.analytic, row.numeric, row.error_bound)
+            faults.append(Fault(k, "gradient", parts[k].name, row.name, says, *numbers))
     remarks = explain(faults)
     for fault in faults:
         row = rows[fault.position]
         row.culprit, row.fault, row.note = True, fault.kind, fault.cause
-    for row, why in zip(rows, verdicts.why, strict=True):
-        if row.verdict == "unresolved":
-            row.note = why
-    if faults and len(layout.arrays) > 1:
-        bad = dict.fromkeys(str(fault.group) for fault in faults)
-        good = [str(key) for key in layout.arrays if str(key) not in bad]
+    if faults and len(layout.parts) > 1:
+        bad = [str(part.name) for part in layout.parts if verdicts.is_wrong(part)]
+        good = [str(part.name) for part in layout.parts if not verdicts.is_wrong(part)]
         remarks.insert(0, f"Wrong in {', '.join(bad)}; right in {', '.join(good) or 'none'}.")
-    return Report(rows, remarks)
+    report = Report(rows, remarks)
+    if not verdicts.is_measured.all():
+        report.footnotes.append(
+            f"These rows are a seeded sample of {verdicts.is_measured.size:,}. The rest of each "
+            "array was nudged at once, in random directions. sample=False gives each a row."
+        )
+    return report
+
+
+def _add_lines(
+    report: Report, verdicts: ArrayVerdicts, gradient: Function, upstream: Array | None, home: str
+) -> None:
+    function, layout = verdicts.function, verdicts.function.layout
+
+    def cost() -> float:
+        return float(function.at(layout.point)[0])
+
+    def backward() -> list[Array]:
+        found = layout.gradients(layout.call(gradient, layout.point))
+        return [real(array, "the gradient") for array in found]
+
+    if verdicts.beside[verdicts.wrong].all():  # the fault shows only at another point
+        return
+    inputs = [part.numbers for part in layout.parts]
+    are_right = [not verdicts.is_wrong(part) for part in layout.parts]
+    try:
+        finding = find_lines(cost, backward, inputs, are_right, upstream, home)
+    except Exception as error:  # the verdict stands, whatever the user's code does when traced
+        report.footnotes.append(f"The line could not be looked for: {error!r}.")
+        return
+    if finding:
+        report.finding, report.locations = finding, finding.locations
+        place = 1 if len(layout.parts) > 1 else 0
+        report.remarks[place:place] = finding.remarks

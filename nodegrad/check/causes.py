@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Literal
 
+from nodegrad.support.origins import Place
 from nodegrad.support.words import listing
 
 # What is wrong: the node's own gradient, what it passes back, or a path that the graph has lost.
@@ -30,6 +30,7 @@ class Fault:
     bound: float
     cause: str = ""  # left empty, it is guessed from the numbers
     steady: bool | None = None  # whether it is off by the same factor nearby, if that was tried
+    place: Place | None = None  # of the user's rule
 
 
 def explain(faults: Sequence[Fault]) -> list[str]:
@@ -93,12 +94,3 @@ def _cause(fault: Fault, steady: bool, alone: bool) -> str:
     if alone and large < 1e4 and matches(large, float(simple), 0):
         return f"off by a factor {ratio:.6g} here"
     return "close, but only the first digits agree" if abs(ratio - 1) < 0.03 else ""
-
-
-def where_defined(
-    function: Callable[..., Any] | None, otherwise: tuple[str, int] | None = None
-) -> str:
-    """The file and line of a user's function, in brackets. One such as `math.cos` has none."""
-    code = getattr(function, "__code__", None)
-    place = (code.co_filename, code.co_firstlineno) if code else otherwise
-    return f" ({place[0].removeprefix(os.getcwd() + os.sep)}:{place[1]})" if place else ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Mapping, Sequence
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -34,14 +34,19 @@ class Claims:
         if not claimed:
             raise ValueError("claimed is empty, so there is nothing to check")
         given = {tape.directory.find(key): claim for key, claim in claimed.items()}
-        written = {i: _read(x, tape.name(i)) for i, x in given.items() if x is not None}
+        written = {i: _read(x, tape.name(i)) for i, x in given.items() if not _is_blank(x)}
         self.listed, self.unanswered = list(given), [i for i in given if i not in written]
         answered = list(written)
         self.numbers[:] = np.nan
         self.numbers[answered] = [float(x) for x in written.values()]
-        self.slack[answered] = _rounding(list(written.values()), decimals)
+        rounded = [i for i in answered if "/" not in str(given[i])]  # a fraction is exact
+        self.slack[rounded] = _rounding([written[i] for i in rounded], decimals)
         if precision := precision_of(self.numbers[answered], [given[i] for i in answered]):
             self.slack += _narrow_rounding(tape, precision)
+
+
+def _is_blank(claim: Any) -> bool:
+    return claim is None or claim is ... or (isinstance(claim, str) and not claim.strip(" ?_.…"))
 
 
 def _read(claim: Any, name: str) -> Decimal:
@@ -49,10 +54,15 @@ def _read(claim: Any, name: str) -> Decimal:
     if not isinstance(claim, (str, Decimal)):
         claim = np.squeeze(claim)[()] if isinstance(claim, np.ndarray) else claim
         return Decimal(repr(as_float(claim, f"the claim for {name!r}"))).normalize()
+    text = "".join(str(claim).split()).replace("\N{MINUS SIGN}", "-")
     try:
-        return Decimal(str(claim).replace("\N{MINUS SIGN}", "-"))
-    except InvalidOperation:
+        return Decimal(text) if "/" not in text else _quotient(*text.split("/", 1))
+    except ArithmeticError:
         raise ValueError(f"the claim for {name!r} is {claim!r}, which is no number") from None
+
+
+def _quotient(above: str, below: str) -> Decimal:
+    return Decimal(above) / Decimal(below)
 
 
 def _rounding(claims: Sequence[Decimal], decimals: int | None) -> list[float]:

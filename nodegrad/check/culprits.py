@@ -60,7 +60,7 @@ def own_faults(
     astray = abs(claims.numbers - followed.expected) > followed.slack + claims.slack + 1e-300
     after_blamed = {j for i in blamed for j in tape.inputs[i]}
     # A closure that misbehaves leaves its inputs astray, which is no fault of theirs.
-    excused = {j for i in blamed for j in (tape.inputs[i] if tape.ops[i] is CLOSURE else ())}
+    excused = {j for i in blamed for j in (tape.inputs[i] if i in tape.users_rules else ())}
     excused.update(i for i in blamed if tape.ops[i] is None)
 
     faults = []

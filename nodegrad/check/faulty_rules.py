@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nodegrad.check.causes import Fault, matches, where_defined
+from nodegrad.check.causes import Fault, matches
 from nodegrad.check.finite_differences import Array
 from nodegrad.check.local_derivatives import Edges
 from nodegrad.check.rerun import Rerunner
@@ -13,6 +13,7 @@ from nodegrad.engine.closures import CLOSURE
 from nodegrad.engine.node import number_of
 from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.graph.tape import Tape
+from nodegrad.support.origins import in_brackets, place_of
 
 
 def measure_closures(tape: Tape, edges: Edges, rerunner: Rerunner) -> None:
@@ -34,12 +35,14 @@ def faulty_rules(tape: Tape, edges: Edges, rerunner: Rerunner | None) -> tuple[l
     beside = {}
     for k in np.flatnonzero(found.kink & np.isfinite(found.left - found.right)).tolist():
         op = tape.ops[edges.user[k]]
-        if op and (op.source or op is CLOSURE):  # a user's convention is unknown, so step off
+        if op and (
+            op.source or op is CLOSURE or tape.is_foreign
+        ):  # a user's convention is unknown, so step off
             beside[k] = _wrong_beside_kink(tape, edges, k, rerunner)
             sane = near_slopes(rule[k], found.left[k], found.right[k], found.bound[k], 20)
             fair[k] = (sane or rule[k] == 0) and not beside[k]
     wrong = ~fair & ~np.isnan(found.slope)
-    faults = _misbehaving_closures(tape) if rerunner else []
+    faults = _misbehaving_closures(tape) if rerunner or tape.is_foreign else []
     already = {fault.position for fault in faults}
     for k in np.flatnonzero(wrong).tolist():
         if edges.user[k] not in already:
@@ -58,6 +61,8 @@ def _probe(
     i, position = edges.user[k], edges.position[k]
     op, xs = tape.ops[i], list(tape.operands[i])
     xs[position] += shift * (abs(xs[position]) or 1.0)
+    if tape.is_foreign:  # its rule is known at this point alone
+        return np.nan, np.nan
     try:
         if op and op is not CLOSURE:
             return op.value(xs), op.float_partials(xs, tape.inputs[i])[position]
@@ -95,18 +100,19 @@ def _rule_fault(tape: Tape, edges: Edges, k: int) -> Fault:
     i, position, found = edges.user[k], edges.position[k], edges.measured
     op, given = tape.ops[i], float(edges.rule[k])
     assert op is not None
-    rule = op.source[1 + position] if op.source else tape.closures.get(i)
+    rule = op.source[1 + position] if op.source else tape.users_rules.get(i)
+    place = place_of(rule) or (None if tape.is_foreign else op.defined_at)
     which = f" for input {position + 1}" if len(tape.inputs[i]) > 1 else ""
     measured = f"{found.slope[k]:.8g}"
     if found.left[k] != found.right[k]:
         measured = f"{found.left[k]:.8g} on the left and {found.right[k]:.8g} on the right"
     statement = (
-        f"{_call(tape, i)}: its rule{which}{where_defined(rule, op.defined_at)} "
+        f"{_call(tape, i)}: its rule{which}{in_brackets(place)} "
         f"gives the slope {given:.8g}, but nudging gives {measured}"
     )
     group = (tape.op_name(i), which if op.rules else "")
     slope, bound = float(found.slope[k]), float(found.bound[k])
-    return Fault(i, "rule", group, tape.name(i), statement, given, slope, bound)
+    return Fault(i, "rule", group, tape.name(i), statement, given, slope, bound, place=place)
 
 
 def _call(tape: Tape, i: int) -> str:
@@ -119,7 +125,7 @@ def _call(tape: Tape, i: int) -> str:
 def _misbehaving_closures(tape: Tape) -> list[Fault]:
     """Closures that would pass in a graph where each node is used once, with a gradient of 1."""
     faults = []
-    for i, closure in tape.closures.items():
+    for i, closure in tape.users_rules.items():
         slopes = tape.partials(i)
         size = 3 * max(map(abs, slopes), default=np.nan) or 1.0
         if not np.isfinite(size):
@@ -132,8 +138,9 @@ def _misbehaving_closures(tape: Tape) -> list[Fault]:
             cause = "the slope is not multiplied by the result's gradient, out.grad"
         else:
             continue
-        statement = f"{_call(tape, i)}: its closure{where_defined(closure)} is at fault"
-        faults.append(Fault(i, "rule", tape.op_name(i), tape.name(i), statement, 0, 0, 0, cause))
+        place, name = place_of(closure), tape.name(i)
+        says = f"{_call(tape, i)}: its closure{in_brackets(place)} is at fault"
+        faults.append(Fault(i, "rule", tape.op_name(i), name, says, 0, 0, 0, cause, place=place))
     return faults
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nodegrad.check.claims import Claims
+from nodegrad.check.foreign_checks import check_foreign_function
 from nodegrad.check.pieces import smooth_cells
 from nodegrad.check.report import Report
 from nodegrad.check.rerun import Rerunner
@@ -24,7 +25,8 @@ from nodegrad.engine.numbers import is_number
 from nodegrad.engine.op_function import OpFunction
 from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.engine.scopes import Scope
-from nodegrad.graph.names import element_name
+from nodegrad.graph.foreign import ForeignTape, is_foreign, is_node
+from nodegrad.graph.names import path_label
 from nodegrad.graph.sweep import FloatSweep
 from nodegrad.graph.tape import Tape
 from nodegrad.support.atomic import undoing
@@ -35,7 +37,7 @@ _SPREAD = (0.7, -1.3, 0.23, -0.41, 2.9, -3.7, 1.1, 0.93, 0.0043, -0.017, 11.3, -
 
 
 def gradcheck(
-    target: Value | Callable[..., Any],
+    target: Any,
     *args: Any,
     claimed: Mapping[Any, Any] | None = None,
     decimals: int | None = None,
@@ -46,11 +48,12 @@ def gradcheck(
     gradcheck(f, 2.0, [1.0, 3.0])        builds f's graph from nodes of those shapes
     gradcheck(loss, claimed={"z": 0.3})  your own numbers, by label or node
 
+    The nodes may be of your own micrograd-style class.
     `decimals` says how the claims were rounded. It changes no `data` and no `grad`.
     """
     if decimals is not None and claimed is None:
         raise TypeError("decimals says how claims were rounded, so give claimed too")
-    if isinstance(target, Value):
+    if is_node(target):
         if args:
             raise TypeError("arguments go with a function; for a graph, write gradcheck(loss)")
         return _check(_current_tape(target), claimed, decimals)
@@ -150,6 +153,8 @@ def _check_function(
 ) -> Report:
     names = _parameters(f)
     names += [f"x{k + 1}" for k in range(len(names), len(args))]
+    if any(is_foreign(x) for _, x in flatten(args)[0]):
+        return check_foreign_function(f, dict(zip(names, args, strict=False)), claimed, decimals)
     leaves: list[Value] = []
 
     def build() -> Value:
@@ -158,6 +163,9 @@ def _check_function(
         result = Scope(set(leaves)).run(f, *given)
         if isinstance(result, np.ndarray) and result.size == 1:
             result = result.item()
+        if is_foreign(result):
+            kind = type(result).__name__
+            raise TypeError(f"give the point in your own nodes, as in gradcheck(f, {kind}(0.7))")
         if not isinstance(result, Value):
             raise TypeError(
                 f"the function must return one Value, not {type(result).__name__}: add up several "
@@ -195,12 +203,15 @@ def _check(
     root = tape.nodes[-1]
     if claimed is None and root.grad != 1 and (tape.ops[-1] or not root.grad):
         state = "has had no backward pass" if not root.grad else "was not the last pass's root"
-        raise ValueError(f"this node {state}: call .backward() on it before gradcheck")
+        hint = ", and see that it sets the root's grad to 1" * tape.is_foreign
+        raise ValueError(f"this node {state}: call .backward() on it before gradcheck{hint}")
     with np.errstate(all="ignore"):
         return check_tape(tape, Claims(tape, claimed, decimals), rerunner, arguments)
 
 
-def _current_tape(root: Value) -> Tape:
+def _current_tape(root: Any) -> Tape:
+    if is_foreign(root):
+        return ForeignTape(root)
     require_recorded(root)
     tape = Tape(root)
     for inputs, operands in zip(tape.inputs, tape.operands, strict=True):
@@ -235,9 +246,7 @@ def _as_nodes(arg: Any, name: str, leaves: list[Value]) -> Any:
     """`arg` with a fresh labelled leaf in place of each number or node."""
 
     def replace(path: tuple[Any, ...], x: Any) -> Any:
-        label = name
-        for key in path:
-            label = element_name(label, [key]) if isinstance(key, int) else str(key)
+        label = path_label(name, path)
         if isinstance(x, np.ndarray) and not is_number(x):
             return np.array(_as_nodes(x.tolist(), label, leaves), dtype=object)
         if not isinstance(x, Value) and not is_number(x):

@@ -30,7 +30,7 @@ def _fits(x: Array, bits: int) -> Array:
 
 def scatter(gradient_at: Callable[[Array], Array], x: Array, precision: float) -> Array:
     """How far each element of a gradient moves when `x` moves in its last digits."""
-    rng, centre, found = np.random.default_rng(0), gradient_at(x), np.zeros(len(x))
+    rng, centre, found = np.random.default_rng(0), gradient_at(x), np.zeros(())
     # A zero has no last digit, so it is moved further and further until that shows.
     for zero in 10.0 ** np.arange(-10, 3) if (x == 0).any() else [0.0]:
         sizes = 2 * precision * np.where(x == 0, zero, abs(x))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -13,8 +13,9 @@ from typing import Any, Literal
 import numpy as np
 
 from nodegrad.check.causes import FaultKind
-from nodegrad.engine import Value
+from nodegrad.check.lines.finding import Finding
 from nodegrad.graph.names import Directory
+from nodegrad.support.origins import Place
 from nodegrad.support.words import plural
 
 Verdict = Literal["ok", "wrong", "kink", "unresolved"]
@@ -64,23 +65,29 @@ class Row:
 class Report:
     """The outcome of a check. It is falsy if it has a culprit or a wrong or unresolved row.
 
-    `report[node]` and `report["label"]` give a row. `remarks` say what is at fault and why.
+    `report[node]` and `report["label"]` give a row. `remarks` say what is at fault and why, and
+    `locations` where in the user's code, as (file, line), likeliest first.
     """
 
     def __init__(
         self,
         rows: list[Row],
         remarks: Sequence[str] = (),
-        root: Value | None = None,
+        root: Any = None,
         labels: Sequence[str] | None = None,
         culprits: Sequence[Any] | None = None,
         footnotes: Sequence[str] = (),
+        locations: Iterable[Place] = (),
+        style: str = "table",  # "marked" adds the score, and "remarks" leaves the table out
     ) -> None:
         self.rows = rows
         self.remarks = list(remarks)
         self.root = root
         self.culprits = [r.node for r in rows if r.culprit] if culprits is None else list(culprits)
         self.footnotes = list(footnotes)
+        self.locations = list(dict.fromkeys(locations))
+        self.finding: Finding | None = None  # the arrays of a hand-written backward pass
+        self._style = style
         self._labels = [row.name for row in rows] if labels is None else labels
 
     def __bool__(self) -> bool:
@@ -108,6 +115,14 @@ class Report:
         return math.hypot(*(a - n for a, n in pairs)) / size if size else 0.0
 
     @property
+    def score(self) -> float:
+        """The share of the rows that are right, from 0 to 1."""
+        return self._right_count() / max(len(self.rows), 1)
+
+    def _right_count(self) -> int:
+        return sum(row.verdict in ("ok", "kink") for row in self.rows)
+
+    @property
     def headline(self) -> str:
         counts = Counter(row.verdict for row in self.rows)
         tally = ", ".join(f"{counts[v]:,} {v}" for v in _SEVERITY if counts[v])  # type: ignore[index]
@@ -128,9 +143,14 @@ class Report:
         return sorted(self.rows, key=rank)[:most]
 
     def _opening(self) -> list[str]:
+        if self._style == "remarks":
+            return [self.headline, *self.remarks]
         more = len(self.remarks) - _MOST_REMARKS
         tail = [f"{more:,} more in report.remarks."] if more > 0 else []
-        return [self.headline, *self.remarks[:_MOST_REMARKS], *tail]
+        score = [f"Score: {self._right_count():,} of {len(self.rows):,}."] * (
+            self._style == "marked"
+        )
+        return [self.headline, *score, *self.remarks[:_MOST_REMARKS], *tail]
 
     def _closing(self, shown: int) -> list[str]:
         lines = []
@@ -144,6 +164,8 @@ class Report:
         return [*lines, *self.footnotes, *[distance] * agrees]
 
     def __repr__(self) -> str:
+        if self._style == "remarks":
+            return "\n".join(self._opening())
         rows = self._worst_rows()
         table = text_table([_HEADINGS, *(row.cells() for row in rows)])
         return "\n".join([*self._opening(), "", table, "", *self._closing(len(rows))])
@@ -157,12 +179,13 @@ class Report:
         body = "".join(
             f"<tr>{tags('td', row.cells(), _CELL + _html_style(row))}</tr>" for row in rows
         )
+        table = f"<table><tr>{tags('th', _HEADINGS, _CELL)}</tr>{body}</table>"
+        table += tags("div", self._closing(len(rows)), "opacity:.7")
         # The classes keep a notebook from reading a label's $ signs as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"{tags('p', [headline], 'font-weight:bold')}"
-            f"{tags('p', remarks)}<table><tr>{tags('th', _HEADINGS, _CELL)}</tr>{body}"
-            f"</table>{tags('div', self._closing(len(rows)), 'opacity:.7')}</div>"
+            f"{tags('p', remarks)}{table * (self._style != 'remarks')}</div>"
         )
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nodegrad.check.claims import Claims
 from nodegrad.check.culprits import own_faults
 from nodegrad.check.end_to_end import end_to_end
 from nodegrad.check.faulty_rules import faulty_rules, measure_closures
-from nodegrad.check.finite_differences import Array
+from nodegrad.check.finite_differences import Array, Slopes
 from nodegrad.check.local_derivatives import Edges
 from nodegrad.check.report import Report, Row, make_rows
 from nodegrad.check.rerun import Rerunner
@@ -22,17 +23,31 @@ from nodegrad.engine import Value
 from nodegrad.graph.sweep import FloatSweep
 from nodegrad.graph.tape import Tape
 
+# Given the graph's slope by each node: some leaves, and the whole function's slope by those.
+ByArguments = Callable[[Array], tuple[Sequence[int], Slopes]]
+
 _RERUN_BUDGET = 500  # arguments × nodes; past this, all are first nudged at once
 _NO_FORMULA = "it is behind a _backward closure: pass the function, as in gradcheck(f, x)"
+_UNKNOWN_OP = (
+    "it is behind a node whose value no known op gives from its inputs: check before the update "
+    "step, and see that the node lists all its inputs"
+)
 _UNSTEADY = "the function must be rerun and is not deterministic: seed it"
 _TOO_ROUGH = "no step is small enough to measure an op here: try another point"
 
 
 def check_tape(
-    tape: Tape, claims: Claims, rerunner: Rerunner | None = None, arguments: Sequence[Value] = ()
+    tape: Tape,
+    claims: Claims,
+    rerunner: Rerunner | None = None,
+    arguments: Sequence[Value] = (),
+    by_arguments: ByArguments | None = None,
 ) -> Report:
-    """With a `rerunner`, closures are measured too, and so is the function by its `arguments`."""
-    closure_note = _TOO_ROUGH if rerunner else _NO_FORMULA
+    """With a `rerunner`, closures are measured too, and so is the function by its `arguments`.
+
+    A function of someone else's nodes cannot be watched, and brings `by_arguments` instead.
+    """
+    closure_note = _TOO_ROUGH if rerunner else _UNKNOWN_OP if tape.is_foreign else _NO_FORMULA
     # With no closure and no `.data`, the graph is all that there is to the function.
     if rerunner and not (tape.closures or rerunner.first.reads_data):
         rerunner = None
@@ -53,7 +68,9 @@ def check_tape(
     faults = rule_faults if claims.stored else []
     footnotes = _scope(tape, nudged)
     if rerunner:
-        faults += _missing_paths(tape, claims, verdicts, rerunner, arguments)
+        by_arguments = partial(_rerun_suspects, tape, rerunner, arguments)
+    if by_arguments:
+        faults += _missing_paths(tape, claims, verdicts, *by_arguments(verdicts.numeric))
     faults += own_faults(tape, edges, claims, verdicts, {fault.position for fault in faults})
     # A path that the graph lacks is no fault of a claim that has it.
     faults = [f for f in faults if claims.stored or f.kind != "path" or verdicts.wrong[f.position]]
@@ -71,7 +88,9 @@ def check_tape(
     remarks += [f"A gradient is unresolved where {note}." for note in notes]
     culprits = [tape.nodes[i] for i in sorted({fault.position for fault in faults})]
     labels = [tape.label(i) for i in listed]
-    return Report(list(rows.values()), remarks, tape.nodes[-1], labels, culprits, footnotes)
+    locations = [fault.place for fault in faults if fault.place]
+    root, style = tape.nodes[-1], "table" if claims.stored else "marked"
+    return Report([*rows.values()], remarks, root, labels, culprits, footnotes, locations, style)
 
 
 def _by_rules(tape: Tape, needed: bool | np.bool_) -> Array:
@@ -90,10 +109,10 @@ def _leaking(tape: Tape, rerunner: Rerunner, leaves: Sequence[Value]) -> list[Va
     return _leaking(tape, rerunner, leaves[:half]) + _leaking(tape, rerunner, leaves[half:])
 
 
-def _missing_paths(
-    tape: Tape, claims: Claims, verdicts: Verdicts, rerunner: Rerunner, arguments: Sequence[Value]
-) -> list[Fault]:
-    """Nudge the arguments and run the function again, which finds what the graph does not hold."""
+def _rerun_suspects(
+    tape: Tape, rerunner: Rerunner, arguments: Sequence[Value], numeric: Array
+) -> tuple[Sequence[int], Slopes]:
+    """The leaves that may have a path outside the graph, and the function's slope by each."""
     older = [
         x
         for x, op in zip(tape.nodes, tape.ops, strict=True)
@@ -101,23 +120,27 @@ def _missing_paths(
     ]
     suspects = _leaking(tape, rerunner, [*arguments, *older])
     if tape.closures:  # one of them may have left an input out
-        slopes = verdicts.numeric[[tape.index[x] for x in arguments]]
+        slopes = numeric[[tape.index[x] for x in arguments]]
         is_cheap = len(arguments) * len(tape) < _RERUN_BUDGET
         suspects += arguments if is_cheap or not rerunner.moves_by(arguments, slopes) else ()
     lanes = sorted({tape.index[x] for x in suspects})
-    lanes = [i for i in lanes if np.isfinite(verdicts.numeric[i])]
-    if not lanes:
-        return []
-    found = rerunner.slopes(
-        [(tape.nodes[i], rerunner.root) for i in lanes], verdicts.numeric[lanes]
-    )
+    lanes = [i for i in lanes if np.isfinite(numeric[i])]
+    return lanes, rerunner.slopes([(tape.nodes[i], rerunner.root) for i in lanes], numeric[lanes])
+
+
+def _missing_paths(
+    tape: Tape, claims: Claims, verdicts: Verdicts, leaves: Sequence[int], found: Slopes
+) -> list[Fault]:
+    """Where the whole function's slope by a leaf is not what its graph accounts for."""
+    lanes = np.array(leaves, dtype=int)
     bounds = MARGIN * (found.bound + verdicts.bound[lanes])
     gaps = abs(found.left - found.right) + abs(verdicts.left - verdicts.right)[lanes]
     bounds += gaps / 2  # at a kink, the slope is the middle of two
-    missed = ~agree(verdicts.numeric[lanes], found.slope, bounds) & np.isfinite(found.slope)
+    missed = ~agree(verdicts.numeric[lanes], found.slope, bounds)
+    missed &= np.isfinite(found.slope - verdicts.numeric[lanes])
     faults = []
-    for k in np.flatnonzero(missed):
-        i, slope = lanes[k], found.slope[k]
+    for k in np.flatnonzero(missed).tolist():
+        i, slope = leaves[k], found.slope[k]
         statement = (
             f"The result moves with {tape.name(i)} at a slope of {slope:.8g}, but the graph "
             f"accounts for {verdicts.numeric[i]:.8g}"

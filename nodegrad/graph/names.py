@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nodegrad.graph.neurons import Place
@@ -22,15 +22,41 @@ def element_name(name: str, index: Sequence[Any]) -> str:
     return f"{name}[{','.join(map(str, index))}]" if index else name
 
 
+def path_label(name: str, path: Sequence[Any]) -> str:
+    """The name of an item in a nested argument. A dict's key replaces what comes before it."""
+    for key in path:
+        name = element_name(name, [key]) if isinstance(key, int) else str(key)
+    return name
+
+
 class LookupFailed(KeyError):
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would put the whole message in quotes
 
 
+class ByIdentity(Mapping[Any, int]):
+    """The position of each node. Someone else's may be unhashable, or equal to another."""
+
+    def __init__(self, nodes: Sequence[Any]) -> None:
+        self.nodes = nodes
+        self.positions = {id(node): i for i, node in enumerate(nodes)}
+
+    def __getitem__(self, node: Any) -> int:
+        return self.positions[id(node)]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.nodes)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
 class Directory:
     def __init__(self, nodes: Sequence[Any], labels: Sequence[str]) -> None:
         self.nodes = nodes
-        self.positions = {node: i for i, node in enumerate(nodes)}
+        self.positions: Mapping[Any, int] = ByIdentity(nodes)
+        if nodes and isinstance(nodes[0], (int, tuple, str)):  # indices into an array
+            self.positions = {node: i for i, node in enumerate(nodes)}
         self.labelled: dict[str, list[int]] = {}
         for i, label in enumerate(labels):
             if label:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,13 +26,15 @@ class Tape:
     was given. `roots` has the positions of the roots. A single root is the last node.
     """
 
+    is_foreign = False
+
     def __init__(
         self, *roots: Any, leaves: Collection[Any] = (), order: Sequence[Any] | None = None
     ) -> None:
         """`leaves` come first, cut from their inputs. `order` lists the rest, if that is known."""
         order = in_order(roots, skip=leaves) if order is None else order
         self.nodes = [*leaves, *order]
-        self.index: dict[Any, int] = {node: i for i, node in enumerate(self.nodes)}
+        self.index: Mapping[Any, int] = {node: i for i, node in enumerate(self.nodes)}
         self.roots = [self.index[root] for root in roots]
         self.values: list[float] = [node._data for node in self.nodes]
         self.ops: list[Op | None] = [None] * len(leaves) + [node._operation for node in order]
@@ -64,6 +66,11 @@ class Tape:
         """The nodes with a `_backward` of the user's, leaves among them, and those functions."""
         found = enumerate(zip(self.nodes, self.ops, strict=True))
         return {i: node._closure for i, (node, op) in found if op is CLOSURE or node._closure}
+
+    @cached_property
+    def users_rules(self) -> dict[int, Any]:
+        """The closures, with those of someone else's nodes whose op is known all the same."""
+        return self.closures
 
     def try_closure(self, i: int, grads: Sequence[float]) -> list[float]:
         """What node i's closure makes of these gradients for itself and its inputs."""

@@ -31,6 +31,16 @@ def short(place: Place) -> str:
     return f"{place[0].removeprefix(os.getcwd() + os.sep)}:{place[1]}"
 
 
+def place_of(function: object) -> Place | None:
+    """Where a function is written. One such as `math.cos` is nowhere."""
+    code = getattr(function, "__code__", None)
+    return (code.co_filename, code.co_firstlineno) if code else None
+
+
+def in_brackets(place: Place | None) -> str:
+    return f" ({short(place)})" if place else ""
+
+
 def quoted(place: Place) -> str:
     """The place, and the line that is there."""
     return f"{short(place)}: {linecache.getline(*place).strip()}".removesuffix(": ")

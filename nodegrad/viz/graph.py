@@ -11,7 +11,6 @@ from nodegrad.viz.scene import Link, Scene
 from nodegrad.viz.style import dot_label, number
 
 _VERDICT_COLOURS = {"ok": style.GREEN, "wrong": style.ALARM, "kink": style.YELLOW}
-_CULPRIT = {"fillcolor": style.ALARM, "fontcolor": "white", "color": style.INK, "peripheries": "2"}
 
 
 def to_dot(scene: Scene, grads: Sequence[float] | None, rankdir: str = "LR") -> Digraph:
@@ -157,7 +156,7 @@ def _verdict(scene: Scene, b: int) -> tuple[list[str], dict[str, str]]:
     if worst in ("wrong", "unresolved") and not box.title:
         look |= {"style": "rounded,filled,dashed", "penwidth": "1.8"}
     if culprits:
-        look = _CULPRIT | {"penwidth": "1.5"}
+        look = style.CULPRIT | {"penwidth": "1.5"}
     return lines, look
 
 

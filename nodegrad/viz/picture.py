@@ -13,9 +13,11 @@ from xml.etree.ElementTree import Element
 import graphviz
 
 from nodegrad.engine import Value
+from nodegrad.graph.foreign import is_node
 from nodegrad.nn import Module
 from nodegrad.support.files import PathLike, write_whole
 from nodegrad.viz import page, svg
+from nodegrad.viz.chain import chain_dot
 from nodegrad.viz.graph import to_dot
 from nodegrad.viz.layout import TIMEOUT, Digraph, lay_out
 from nodegrad.viz.network import network_dot
@@ -54,6 +56,8 @@ def draw(
         picture = Picture(network_dot(subject, loss, sample), None, steps, timeout)
     elif isinstance(subject, (graphviz.Digraph, graphviz.Graph, graphviz.Source)):
         picture = Picture(subject, None, steps, timeout)
+    elif _is_report(subject) and subject.finding:
+        picture = Picture(chain_dot(subject, rankdir), None, steps, timeout)
     else:
         scene = _scene(subject, depth, focus, full)
         picture = Picture(_graph(scene, rankdir), scene, steps, timeout)
@@ -62,7 +66,7 @@ def draw(
     return picture
 
 
-def draw_dot(root: Value, format: str = "svg", rankdir: str = "LR") -> Digraph:
+def draw_dot(root: Any, format: str = "svg", rankdir: str = "LR") -> Digraph:
     """micrograd's way to draw a graph. It needs no `dot` binary to render or display."""
     graph = _graph(Scene(root), rankdir)
     graph.format = format
@@ -78,14 +82,18 @@ def format_of(path: PathLike) -> str:
     return suffix
 
 
-def _scene(subject: Any, depth: int | None, focus: Any, full: bool) -> Scene:
-    if isinstance(subject, Value):
-        return Scene(subject, None, depth, focus, full)
+def _is_report(subject: Any) -> bool:
     check = sys.modules.get("nodegrad.check")  # no report exists unless it is loaded
-    if not check or not isinstance(subject, check.Report):
+    return check is not None and isinstance(subject, check.Report)
+
+
+def _scene(subject: Any, depth: int | None, focus: Any, full: bool) -> Scene:
+    if is_node(subject):
+        return Scene(subject, None, depth, focus, full)
+    if not _is_report(subject):
         raise TypeError(f"draw takes one Value, a report or a model, not {type(subject).__name__}")
     if subject.root is None:
-        raise ValueError("a report from check_gradient has no graph to draw: print it instead")
+        raise ValueError("this report has no graph to draw, and no faulty line: print it instead")
     return Scene(subject.root, subject, depth, focus, full)
 
 

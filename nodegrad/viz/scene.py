@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from nodegrad.engine import Value
 from nodegrad.engine.closures import CLOSURE
+from nodegrad.graph.foreign import is_node, tape_of
 from nodegrad.graph.sweep import FloatSweep
-from nodegrad.graph.tape import Tape
 from nodegrad.viz import fold
 from nodegrad.viz.style import clean, glyph, largest, number
 
@@ -34,13 +33,13 @@ class Link:
 class Scene:
     def __init__(
         self,
-        root: Value,
+        root: Any,
         report: Report | None = None,
         depth: int | None = None,
         focus: Any = None,
         full: bool = False,
     ) -> None:
-        self.tape = tape = Tape(root)
+        self.tape = tape = tape_of(root)
         self.report = report
         self.values, self.grads = tape.values, tape.grads()
         # A leaf may hold a gradient from some other graph, so only results tell.
@@ -81,7 +80,7 @@ class Scene:
         if len(keep) > _MOST_CULPRITS:
             keep = keep[:4]  # the boxes that hold the others say so
         if focus is not None:
-            keys = [focus] if isinstance(focus, (str, Value)) else list(focus)
+            keys = [focus] if isinstance(focus, str) or is_node(focus) else list(focus)
             centres = [tape.directory.find(key) for key in keys]
             if not 0 < len(centres) <= fold.MOST_NODES:
                 raise ValueError(f"focus takes 1 to {fold.MOST_NODES} nodes, not {len(centres)}")

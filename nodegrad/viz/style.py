@@ -14,6 +14,7 @@ FONT = "Arial"
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 POSITIVE, NEGATIVE, GREEN, YELLOW, PURPLE = "#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7"
 INK, DARK, GREY, PALE, ALARM = "#111827", "#374151", "#6B7280", "#F3F4F6", "#A3123A"
+CULPRIT = {"fillcolor": ALARM, "fontcolor": "white", "color": INK, "peripheries": "2"}
 
 _GLYPHS = {"*": "×", "/": "÷", "-": "−", "neg": "−", "**": "^", "sum": "Σ", "dot": "Σ×"}
 _GLYPHS |= {"sigmoid": "σ", "sqrt": "√", "maximum": "max", "minimum": "min"}

@@ -1,0 +1,1 @@
+"""Marking someone's own micrograd-style class, with small expressions that each try one thing."""

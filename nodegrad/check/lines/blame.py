@@ -1,0 +1,236 @@
+"""Choosing the line: the first array that is no true gradient, and explains all that is wrong."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from nodegrad.check.lines.backward import Made, ancestors
+from nodegrad.check.lines.forward import ForwardRun, Truth
+from nodegrad.check.lines.matching import Truths, is_near
+from nodegrad.check.lines.tracer import projected
+from nodegrad.support.origins import Place
+
+MOST_LINES = 3
+
+
+class Blame:
+    """feeding:   the arrays that feed a wrong result, in order
+    values:    those that are only values of the forward run
+    cleared:   those that also feed a right result
+    gradients: those that carry a gradient, as against helpers such as masks and derivatives
+    culprit:   the first that is wrong
+    places:    the lines that remain, likeliest first
+    """
+
+    def __init__(
+        self, forward: ForwardRun, made: Sequence[Made], wrong: list[Made], right: list[Made]
+    ) -> None:
+        self.forward, self.made, self.right = forward, made, right
+        self.counts = {n for spot in forward.spots for n in _counts(spot.values.shape)}
+        self.feeding = sorted(ancestors(wrong), key=lambda m: m.order)
+        self.turns: dict[Any, list[Made]] = defaultdict(list)
+        for m in self.feeding:
+            self.turns[m.place, m.size].append(m)
+        seeds = [m for m in made if not m.place[1]]
+        self.values = {
+            m for m in self.feeding if m.place[1] and forward.has_computed(m.size, m.along)
+        }
+        unknown = [m for m in self.feeding if m not in self.values and m.along.any()]
+        self.truths = Truths(forward.truths({m.size for m in unknown}))
+        for m in unknown:
+            self.truths.judge(m)
+        self.claimed = Counter(m.truth for m in unknown)
+        self.result_of = {m: result for result in wrong for m in _sources(result)}
+        self.wrong = list(self.result_of)
+        self.cleared = ancestors([*seeds, *(m for m in right if m.along.any())]) - {*self.wrong}
+        self.gradients = self.descendants(
+            [*seeds, *(m for m in unknown if m.truth and not m.is_mask)]
+        )
+        self.reach = Counter(
+            p for result in self.wrong for p in {m.place for m in ancestors([result])}
+        )
+        tainted = ancestors(self.wrong, through=lambda m: not _is_right(m))
+        self.suspects = [m for m in self.feeding if m in tainted and self._is_suspect(m)]
+        self.culprit = self._culprit()
+        self.places = list(dict.fromkeys(self._places()))[:MOST_LINES]
+
+    def descendants(self, starts: Iterable[Made]) -> set[Made]:
+        found = set(starts)
+        for m in self.feeding:
+            if not found.isdisjoint(m.parents):
+                found.add(m)
+        return found
+
+    def gradient_parents(self, made: Made) -> list[Made]:
+        """The nearest arrays upstream that are multiples of a true gradient."""
+        between = ancestors([made], through=lambda m: not m.truth and m.place[1])
+        found = {p for m in between for p in m.parents if p.truth or not p.place[1]}
+        return sorted(found, key=lambda m: -m.order)
+
+    def unclaimed(self, made: Made) -> list[Truth]:
+        """The arrays of the forward run whose gradient this one might be meant as."""
+        alike = self.truths.shaped_like(made)
+        return [t for t in alike if self.claimed[t] <= (t is made.truth) and not t.is_partial]
+
+    def _is_suspect(self, m: Made) -> bool:
+        if m in self.wrong:
+            return True
+        if m in self.cleared or m in self.values:
+            return False
+        if m.truth:
+            return self._has_changed(m)
+        is_running_total = m.adds and {child.place for child in m.children} == {m.place}
+        if is_running_total or self._needs_no_match(m):
+            return False
+        return m in self.gradients or not (m.is_mask or m.size == 1 or self._joins_a_gradient(m))
+
+    def _needs_no_match(self, m: Made) -> bool:
+        """A slice has no counterpart, and a turn of a loop may not have been measured."""
+        first_turns = self.turns[m.place, m.size][:3]
+        if m.is_move:
+            return m.size == 1 or any(x.truth for x in first_turns) or not self.unclaimed(m)
+        return self.forward.is_thinned and all(x.truth for x in first_turns)
+
+    def _joins_a_gradient(self, m: Made) -> bool:
+        """Whether an array is only a helper, such as an activation's derivative."""
+        users = self.descendants([m])
+        return any(not (self.gradients - users).isdisjoint(x.parents) for x in users)
+
+    def _has_changed(self, m: Made) -> bool:
+        """People put the 1/m, and even the sign, in different places. So only a change counts."""
+        parents = self.gradient_parents(m)
+        if m.is_transposed:
+            return not any(parent.is_transposed for parent in parents)
+        if m.factor == 1 or any(is_near(m.factor, parent.factor or 1.0) for parent in parents):
+            return False
+        if any(is_near(result.factor, m.factor) for result in self.wrong):
+            return True
+        return bool(parents) or not any(is_near(m.factor, n) for n in self.counts)
+
+    def _culprit(self) -> Made:
+        """One fault that explains all is likelier than several."""
+        common = [m for m in self.suspects if self.reach[m.place] == len(self.wrong)]
+        first = (common or self.suspects)[0]
+        after = self.descendants(m for m in self.suspects if m.place == first.place)
+        apart = [
+            m for m in self.suspects if m not in after and (m in self.wrong or self.unclaimed(m))
+        ]
+        if apart and (not common or first in self.wrong or self.unclaimed(first)):
+            return self._shared_input([first, apart[0]]) or (first if common else self.suspects[0])
+        return self._short_parent(first) or first
+
+    def _shared_input(self, pair: list[Made]) -> Made | None:
+        """What two arrays that are wrong, each by itself, both use and no right one does."""
+        inputs = [{p for m in self.turns[x.place, x.size] for p in m.parents} for x in pair]
+        proven = {
+            p.place for m in self.feeding if _is_right(m) and m not in self.wrong for p in m.parents
+        }
+        proven |= {m.place for m in self.cleared}
+        shared = [m for m in inputs[0] if m.place in {other.place for other in inputs[1]}]
+        shared = [m for m in shared if m.place not in proven and m not in self.values]
+
+        def oddness(m: Made) -> Any:  # it repeats another's gradient, or is a helper, or neither
+            is_short = bool(m.truth and m.truth.is_partial)
+            repeats = m.size > 1 and m.truth and any(p.truth is m.truth for p in m.parents)
+            return bool(repeats or is_short), m not in self.gradients, m.order
+
+        return max(shared, key=oddness, default=None)
+
+    def _short_parent(self, made: Made) -> Made | None:
+        """One that lacks a use's share, which nothing adds in before it is passed on."""
+        for parent in () if made.adds else made.parents:
+            if parent.truth and parent.truth.is_partial and parent.place[1]:
+                alike = [m.along for m in made.parents if m.size == parent.size and m.truth]
+                whole, _ = self.truths.match(parent.size, np.sum(alike, axis=0))
+                if not whole or whole.is_partial:
+                    return parent
+        return None
+
+    def helpers(self) -> list[Made]:
+        """What goes into the culprit that is no gradient, and is not known to be right."""
+        proven = {m.place for m in self.cleared if m not in self.values}
+        found = ancestors(
+            [self.culprit], lambda m: m not in self.gradients and m not in self.cleared
+        )
+        inputs = [m for m in found if m.place != self.culprit.place and m.along.any()]
+        inputs = [m for m in inputs if m not in self.values or m in self.culprit.parents]
+
+        def doubt(m: Made) -> Any:
+            return m in self.values, m.place in proven, m.is_move, m.size == 1, m.order
+
+        return sorted(inputs, key=doubt)
+
+    def _faulty_helper(self) -> Made | None:
+        """If the culprit is a right gradient times a helper, its own line is the chain rule."""
+        helpers = [
+            m for m in self.helpers() if m not in self.values and not m.is_move and m.size > 1
+        ]
+        for helper in helpers:
+            for gradient in self.gradient_parents(self.culprit):
+                arrays: Any = gradient.values, helper.values, self.culprit.values
+                with suppress(TypeError, ValueError):
+                    if np.allclose(arrays[0] * arrays[1], arrays[2], 1e-9, 0):
+                        return None if self._works_on_another(helper, gradient) else helper
+        return None
+
+    def _works_on_another(self, helper: Made, gradient: Made) -> bool:
+        """Whether a helper function is right, and was only given the wrong array."""
+        for spot in self.forward.spots:
+            with suppress(Exception), np.errstate(all="ignore"):
+                if spot.values.shape == helper.shape and helper.function:
+                    product = gradient.values * helper.function(spot.values.copy())
+                    truth, _ = self.truths.match(helper.size, projected(product))
+                    if truth and truth is not gradient.truth:
+                        return True
+        return False
+
+    def _places(self) -> Iterator[Place]:
+        culprit, helpers = self.culprit, self.helpers()
+        if helper := self._faulty_helper():
+            yield helper.place
+        # A line that was right when called from elsewhere is likely to have been called wrongly.
+        callers = {m.called_from for m in self.cleared if m.place == culprit.place}
+        if culprit.called_from and callers - {culprit.called_from}:
+            yield culprit.called_from
+        yield culprit.place
+        others = [m for m in self.suspects if m.place != culprit.place]
+        others = [m for m in others if self.reach[m.place] >= self.reach[culprit.place]] or others[
+            :1
+        ]
+        is_sure = culprit in self.wrong or (culprit in self.suspects and self.unclaimed(culprit))
+        later = list(dict.fromkeys(m.place for m in others))
+        yield from later[: 0 if is_sure else 1]
+        yield from (m.place for m in helpers if m not in self.values)
+        doubted = self.gradients - self.cleared
+        feeders = [m for m in culprit.parents if m in doubted and m.along.any()]
+        yield from (m.place for m in feeders)
+        yield from filter(None, [culprit.called_from if culprit.parents else None])
+        yield from later[: 1 if is_sure else 2]
+        yield from (m.place for m in helpers if m.is_move)
+        yield from filter(None, [culprit.loop])
+
+
+def _is_right(m: Made) -> bool:
+    return m.factor == 1 and not m.is_transposed
+
+
+def _sources(result: Made) -> Iterator[Made]:
+    """Of a result that only gathers arrays, those among them that are wrong."""
+    pieces = [m for m in result.parents if not m.is_mask or m.size > 1]
+    bad = [m for m in pieces if not _is_right(m) or (m.truth and m.truth.is_partial)]
+    is_alias = len(pieces) == 1 and np.array_equal(pieces[0].along, result.along, equal_nan=True)
+    if result.is_move and bad and (is_alias or len(pieces) > 1):
+        yield from (source for m in bad for source in _sources(m))
+    else:
+        yield result
+
+
+def _counts(shape: tuple[int, ...]) -> Iterator[int]:
+    """The numbers that a mean over some neighbouring axes would divide by."""
+    for start in range(len(shape)):
+        yield from np.cumprod(shape[start:]).tolist()
