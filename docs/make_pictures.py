@@ -1,8 +1,11 @@
 """Draws the pictures in docs/pictures. Run: python docs/make_pictures.py [folder] [suffix]"""
 
+import contextlib
 import math
 import random
+import runpy
 import sys
+import tempfile
 from pathlib import Path
 
 import nodegrad as ng
@@ -62,6 +65,14 @@ def failed_check():
     return ng.gradcheck(lambda w, x, y: (softplus(w * x) - y) ** 2, 0.5, 3.0, 1.0)
 
 
+def own_backprop():
+    """The report from the first example in own-backprop.md."""
+    page = Path(__file__).with_name("own-backprop.md").read_text("utf-8")
+    code = page.split("```python\n")[1].partition("print(")[0]
+    Path("net.py").write_text(code, "utf-8")
+    return runpy.run_path(str(Path("net.py").resolve()))["report"]
+
+
 def main(folder=PICTURES, suffix="svg"):
     model, cost = textbook_net()
     roots = {
@@ -77,6 +88,9 @@ def main(folder=PICTURES, suffix="svg"):
         ng.draw(root, Path(folder, f"{name}.{suffix}"))
     ng.draw(failed_check(), Path(folder, f"failed.{suffix}"))
     ng.draw(model, Path(folder, f"network.{suffix}"), loss=cost)
+    path = Path(folder, f"backprop.{suffix}").resolve()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        ng.draw(own_backprop(), path)
 
 
 if __name__ == "__main__":

@@ -21,13 +21,22 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_and_links(page, tmp_path, monkeypatch):
-    """Blocks marked `py` are fragments, or need PyTorch, and are not run."""
+def test_examples_and_links(page, tmp_path, monkeypatch, capsys):
+    """Blocks marked `py` are fragments, or need PyTorch, and are not run.
+
+    A block that starts with a file's name is run from that file.
+    """
     monkeypatch.chdir(tmp_path)
     text, names = page.read_text("utf-8"), {"__name__": "example"}
     for kind, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if kind == "python":
-            exec(compile(code, page, "exec"), names)
+            if saved := re.match(r"# (\w+\.py)\n", code):
+                (tmp_path / saved[1]).write_text(code, "utf-8")
+            capsys.readouterr()
+            exec(compile(code, tmp_path / saved[1] if saved else page, "exec"), names)
+        elif kind == "output":
+            printed = capsys.readouterr().out
+            assert doctest.OutputChecker().check_output(code, printed, doctest.ELLIPSIS), printed
         elif kind == "pycon":
             test = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
             runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
@@ -70,3 +79,4 @@ def test_the_lesson_shows_pictures_and_reports_inline(tmp_path, monkeypatch):
     assert sum("image/svg+xml" in data for data in shown) >= 3
     assert sum("image/png" in data for data in shown) >= 2
     assert "<iframe" in pages and "check passed" in pages and "CULPRIT" in pages
+    assert "MyValue.__mul__" in pages and ":12: dz = da" in shown[-1]["image/svg+xml"]

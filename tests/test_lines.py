@@ -86,7 +86,7 @@ def test_the_picture_has_the_chain_and_a_heat_map(tmp_path):
         backward = backward_with(lambda dz, da: da + 0)
         assert_layer(forward, backward, *point(), save=tmp_path / "chain.svg")
     picture = (tmp_path / "chain.svg").read_text("utf-8")
-    assert "FIRST WRONG" in picture and "inherited" in picture and "its error" in picture
+    assert "FIRST WRONG" in picture and "inherited" in picture and "the error at" in picture
 
 
 def test_lines_are_found_in_notebook_cells(tmp_path):

@@ -115,6 +115,30 @@ def test_an_op_of_two_inputs_and_a_setting_that_the_table_lacks():
     assert ng.gradcheck(root)
 
 
+class Paired:
+    """Each input is kept with its slope, and the gradient is handed down by recursion."""
+
+    def __init__(self, data, links=()):
+        self.data, self.grad, self.links = data, 0, links
+
+    def __mul__(self, other):
+        return Paired(self.data * other.data, [(self, other.data), (other, self.data)])
+
+    def backward(self, grad=1):
+        self.grad += grad
+        for node, slope in self.links:
+            node.backward(grad * slope)
+
+
+def test_inputs_in_pairs_with_their_slopes():
+    a, b = Paired(2.0), Paired(3.0)
+    root = a * b * a
+    root.backward()
+    assert len(assert_gradcheck(root).rows) == 4 and (a.grad, b.grad) == (12, 4)
+    with pytest.raises(ValueError, match="has no graph"):
+        ng.gradcheck(a)
+
+
 def test_what_is_no_engine_is_refused():
     with pytest.raises(TypeError, match="takes a class"):
         ng.check_engine(engine.Value(1.0))

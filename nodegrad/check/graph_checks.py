@@ -211,7 +211,9 @@ def _check(
 
 def _current_tape(root: Any) -> Tape:
     if is_foreign(root):
-        return ForeignTape(root)
+        if len(theirs := ForeignTape(root)) == 1:
+            raise ValueError("this node holds no set, tuple or list of inputs, so it has no graph")
+        return theirs
     require_recorded(root)
     tape = Tape(root)
     for inputs, operands in zip(tape.inputs, tape.operands, strict=True):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from nodegrad.graph.recognition import recognise
 from nodegrad.graph.tape import Tape
 from nodegrad.support.atomic import assignment, undoing
 
+_CONTAINERS = (set, frozenset, tuple, list)
 _INPUTS = ("_prev", "_children", "children", "prev", "parents", "_parents", "inputs", "_inputs")
 _RULES = ("_backward", "_backward_fn", "backward_fn", "grad_fn", "_grad_fn", "_back")
 _SYMBOLS = ("_op", "op", "operation", "_operation", "operator", "_operator")
@@ -43,12 +44,25 @@ def _attributes(node: Any) -> list[str]:
     return [*getattr(node, "__dict__", ()), *slots]
 
 
+def _nodes_in(held: Any) -> list[Any]:
+    """Some classes keep each input in a pair with its slope."""
+    if isinstance(held, _CONTAINERS):
+        return [node for item in held for node in _nodes_in(item)]
+    return [held] if is_foreign(held) else []
+
+
+def _replaced(held: Any, nodes: Mapping[int, Any]) -> Any:
+    if isinstance(held, _CONTAINERS):
+        return getattr(held, "_make", type(held))(_replaced(item, nodes) for item in held)
+    return nodes.get(id(held), held)
+
+
 def inputs_attribute(root: Any) -> str:
     """A root has inputs and no users, which tells the one list of nodes from the other."""
     names = _attributes(root)
     for name in (*(name for name in _INPUTS if name in names), *names):
         held = getattr(root, name, None)
-        if isinstance(held, (set, frozenset, tuple, list)) and any(map(is_foreign, held)):
+        if isinstance(held, _CONTAINERS) and _nodes_in(held):
             return name
     return next((name for name in _INPUTS if name in names), "")
 
@@ -70,9 +84,15 @@ class ForeignTape(Tape):
         self.operands = [()] * len(self.nodes)
         self.labels: dict[int, str] = {}  # for nodes that have no room for one
         self._slopes: dict[int, dict[int, float]] = {}
-        for i, node in enumerate(self.nodes):
-            if inputs := self._inputs_of(node):
-                self._read(i, inputs)
+        before, restore = self.grads(), undoing(self.nodes, "grad")
+        try:
+            for i, node in enumerate(self.nodes):
+                if inputs := self._inputs_of(node):
+                    self._read(i, inputs)
+            # A closure that goes on to call its inputs' closures is not safe to try again.
+            self._is_local = repr(self.grads()) == repr(before)
+        finally:
+            restore()
 
     def _read(self, i: int, inputs: list[Any]) -> None:
         sources = [self.index[x] for x in inputs]
@@ -85,7 +105,7 @@ class ForeignTape(Tape):
     def _inputs_of(self, node: Any) -> list[Any]:
         """Each once. A set's order changes from run to run, so it is sorted."""
         held = getattr(node, self.attribute, None) or ()
-        found = list({id(x): x for x in held if is_foreign(x)}.values())
+        found = list({id(x): x for x in _nodes_in(held)}.values())
         if isinstance(held, (set, frozenset)):
             found.sort(key=lambda x: (str(getattr(x, "label", "")), float(x.data)))
         return found
@@ -130,13 +150,19 @@ class ForeignTape(Tape):
             restore()
 
     def _pass_over_a_copy(self, node: Any, inputs: list[Any]) -> list[float]:
-        """With no closure to call, run the class's `backward` on this node over fresh leaves."""
+        """With no closure that we know, run the class's `backward` on this node over fresh leaves.
+
+        One that we do not know still reads the node itself, and writes to its true inputs.
+        """
         leaves = {id(x): type(x)(x.data) for x in inputs}
-        twin, held = copy.copy(node), getattr(node, self.attribute)
-        setattr(twin, self.attribute, type(held)(leaves.get(id(x), x) for x in held))
-        twin.grad = 0.0
-        twin.backward()
-        return [float(leaf.grad or 0.0) for leaf in leaves.values()]
+        twin, restore = copy.copy(node), undoing([node, *inputs], "grad")
+        setattr(twin, self.attribute, _replaced(getattr(node, self.attribute), leaves))
+        try:
+            assignment([node, twin, *inputs], "grad", [1.0] + [0.0] * (len(inputs) + 1))()
+            twin.backward()
+            return [float(x.grad) + float(leaves[id(x)].grad or 0.0) for x in inputs]
+        finally:
+            restore()
 
     def grads(self) -> list[float]:
         return [float(node.grad or 0.0) for node in self.nodes]
@@ -150,7 +176,7 @@ class ForeignTape(Tape):
 
     @cached_property
     def users_rules(self) -> dict[int, Any]:
-        return {i: rule for i in self._slopes if (rule := self._rule(i))}
+        return {i: rule for i in self._slopes if self._is_local and (rule := self._rule(i))}
 
     def try_closure(self, i: int, grads: Sequence[float]) -> list[float]:
         """A constant among the inputs is given back what it was given."""

@@ -25,7 +25,9 @@ _LOOKS = {
 def chain_dot(report: Report, rankdir: str) -> Digraph:
     finding = report.finding
     assert finding is not None
-    legend = [line for text in finding.remarks for line in textwrap.wrap(text, 110, max_lines=4)]
+    legend = [
+        line for text in finding.remarks[:2] for line in textwrap.wrap(text, 110, max_lines=4)
+    ]
     graph = style.blank_graph([report.headline, *legend], rankdir=rankdir, ranksep="0.35")
     for k, link in enumerate(finding.chain):
         lines = [clean(link.name or "the result", 32), f"line {link.line}", _WORDS[link.verdict]]
@@ -33,12 +35,12 @@ def chain_dot(report: Report, rankdir: str) -> Digraph:
         for fed in link.feeds:
             graph.edge(f"n{k}", f"n{fed}")
         if link.verdict == "first" and (errors := finding.errors()) is not None:
-            graph.node("map", _heat_map(errors.tolist()), shape="plain", style="")
-            graph.edge(f"n{k}", "map", style="dotted", arrowhead="none")
+            graph.node("map", _heat_map(errors.tolist(), link.line), shape="plain", style="")
+            graph.edge(f"n{k}", "map", style="dashed", arrowhead="none")
     return graph
 
 
-def _heat_map(rows: Sequence[Sequence[float]]) -> str:
+def _heat_map(rows: Sequence[Sequence[float]], line: int) -> str:
     """A table that holds none of the user's text."""
     scale = style.largest(x for row in rows for x in row)
     side = max(5, min(18, 200 // max(len(rows), len(rows[0]))))
@@ -51,7 +53,7 @@ def _heat_map(rows: Sequence[Sequence[float]]) -> str:
     grid = f'<table border="0" cellspacing="1" cellpadding="0">{cells}</table>'
     key = f"orange too high, blue too low,<br/>grey right; at most {number(scale)}"
     return (
-        f'<<table border="0"><tr><td>its error</td></tr><tr><td><table border="0"><tr><td></td>'
-        f"<td>{grid}</td><td></td></tr></table></td></tr>"
+        f'<<table border="0"><tr><td>the error at line {line}</td></tr>'
+        f'<tr><td><table border="0"><tr><td></td><td>{grid}</td><td></td></tr></table></td></tr>'
         f'<tr><td><font point-size="10">{key}</font></td></tr></table>>'
     )

@@ -122,7 +122,31 @@ class Blame:
         ]
         if apart and (not common or first in self.wrong or self.unclaimed(first)):
             return self._shared_input([first, apart[0]]) or (first if common else self.suspects[0])
-        return self._short_parent(first) or first
+        return self._short_parent(first) or self._idle_parent(first) or first
+
+    def _idle_parent(self, made: Made) -> Made | None:
+        """One that hands its gradient on as it got it, where the forward run took a step."""
+        for parent in made.parents:
+            is_repeat = any(p.truth is parent.truth for p in self.gradient_parents(parent))
+            is_idle = is_repeat and parent.size > 1 and parent not in self.cleared
+            if (
+                is_idle
+                and (not parent.is_move or made.size != parent.size)
+                and self.skipped(parent)
+            ):
+                return parent
+        return None
+
+    def skipped(self, made: Made) -> Truth | None:
+        """The array just before the one that this is the gradient of, if it has been given none."""
+        if not made.truth:
+            return None
+        own, alike = made.truth, self.truths.shaped_like(made)
+        same = [t for t in alike if np.allclose(t.along, own.along, 0, 4 * own.error)]
+        spots = [spot for spot in self.forward.spots if spot.kind != "term" and spot.values.ndim]
+        first = min((spots.index(t.spot) for t in same if t.spot in spots), default=0)
+        before = spots[first - 1] if first else None
+        return next((t for t in self.unclaimed(made) if t.spot is before), None)
 
     def _shared_input(self, pair: list[Made]) -> Made | None:
         """What two arrays that are wrong, each by itself, both use and no right one does."""

@@ -75,6 +75,8 @@ def _meant_for(blame: Blame, own_input: Array | None) -> Truth | None:
     parents = [m.truth for m in blame.gradient_parents(culprit) if m.truth]
     if culprit.truth and culprit.truth not in parents:
         return blame.truths.whole(culprit.truth)
+    if skipped := blame.skipped(culprit):
+        return skipped
     taken = {_site(m.truth) for m in blame.feeding if m.truth and m.place != culprit.place}
     own = {_site(m.truth) for m in blame.turns[culprit.place, culprit.size] if m.truth} - taken
     last = max((order[truth.spot] for truth in parents), default=len(order))
