@@ -93,7 +93,7 @@ def test_layers_with_no_cache_with_two_outputs_and_with_an_input_left_out():
     assert not ng.check_layer(np.sin, lambda dout: dout, x)
     assert ng.check_layer(lambda x: (x * x, 3 * x, x), lambda da, db, x: 2 * x * da + 3 * db, x)
     report = ng.check_layer(lambda x, y: x * y, lambda dout: dout * y, x, y)
-    assert report and "no gradient for y" in report.footnotes[0]
+    assert report and "no gradient: y" in report.remarks[0]
 
 
 @pytest.mark.parametrize("factor", [2.0, 2.02])
@@ -115,6 +115,41 @@ def test_pytorch_functions_even_beside_float32_data(factor):
         assert bool(ng.check_layer(layer, None, x)) == (factor == 2)
     assert bool(ng.check_gradient(lambda x: x @ x, lambda x: factor * x, x)) == (factor == 2)
     assert x.grad is None and x.tolist() == [0.5, -1.5, 2.0]
+
+
+def test_a_pytorch_module_has_its_parameters_checked_and_is_not_changed():
+    torch = pytest.importorskip("torch")
+    layers = torch.nn.ReLU(inplace=True), torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2)
+    report = ng.check_layer(
+        torch.nn.Sequential(*layers), None, torch.tensor(rng.normal(size=(5, 2))).float()
+    )
+    assert report and len(report.rows) == 10 + 6 + 4 and layers[2].num_batches_tracked == 0
+
+
+def test_the_users_data_and_model_stay_as_they_were():
+    data, model = np.array([2.0, 4.0]), {}
+
+    def f(w, data):
+        data /= 2
+        model["w"] = w
+        return w @ data, data
+
+    assert ng.check_gradient(f, True, [1.0, 3.0], args=(data,))
+    assert data.tolist() == [2, 4] and model["w"].tolist() == [1, 3]
+
+
+def test_what_would_give_a_false_verdict_is_refused():
+    w = np.ones(2)
+
+    def updating(dout):
+        dx = dout * w
+        w[:] -= 0.1
+        return dx
+
+    with pytest.raises(ValueError, match="update of the weights"):
+        ng.check_layer(lambda x: x * w, updating, np.ones(2))
+    with pytest.raises(TypeError, match="matrix"):
+        ng.check_gradient(np.sum, np.ones_like, np.eye(2).view(np.matrix))
 
 
 class Net:

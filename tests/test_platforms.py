@@ -129,8 +129,8 @@ def test_narrow_encodings(tmp_path, encoding, name):
     narrow = {"cwd": tmp_path, "PYTHONIOENCODING": encoding}
     output = python("-m", "nodegrad", f"{name}*2", f"{name}=2", "-o", f"{name}.dot", **narrow)
     assert "passed" in output and f"Wrote {ascii(name)[1:-1]}.dot" in output
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
-    assert "passed" in python("-c", example, **narrow)
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    assert "passed" in python("-c", "".join(examples), **narrow)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="fonts come from fontconfig on Linux")

@@ -11,7 +11,7 @@ from nodegrad.check.array_function import ArrayFunction
 from nodegrad.check.array_verdicts import ArrayVerdicts
 from nodegrad.check.causes import Fault, explain
 from nodegrad.check.finite_differences import Array
-from nodegrad.check.layout import Layout, real
+from nodegrad.check.layout import Layout, copied, real
 from nodegrad.check.lines.finding import find_lines
 from nodegrad.check.precision import scatter
 from nodegrad.check.report import Report, make_rows
@@ -37,11 +37,15 @@ def check_gradient(
     sample:  how many elements get a row of their own, or False for all
     """
     args = args if isinstance(args, tuple) else (args,)
+
+    def bound(function: Callable[..., Any]) -> Function:
+        return lambda x: function(x, *map(copied, args))
+
     if grad_f is True:
-        value, gradient = (lambda x: _pair(f(x, *args))[0]), (lambda x: _pair(f(x, *args))[1])
+        both = bound(f)
+        value, gradient = (lambda x: _pair(both(x))[0]), (lambda x: _pair(both(x))[1])
     else:
-        value = lambda x: f(x, *args)  # noqa: E731
-        gradient = (lambda x: grad_f(x, *args)) if callable(grad_f) else grad_f
+        value, gradient = bound(f), bound(grad_f) if callable(grad_f) else grad_f
     return check_arrays(value, gradient, Layout(x), rtol, sample, home_of(f))
 
 
@@ -75,6 +79,7 @@ def check_arrays(
         report = _report(verdicts)
         if report.culprits and callable(gradient) and verdicts.function.centre.size == 1:
             _add_lines(report, verdicts, gradient, upstream, home)
+        verdicts.function.at(layout.point)  # f may store what it is given in a model
     return report
 
 
@@ -86,6 +91,11 @@ def _verdicts(function: ArrayFunction, gradient: Any) -> ArrayVerdicts:
 
     given = layout.call(gradient, x) if callable(gradient) else gradient
     claims, precision = layout.pack_gradient(given, function.shape)
+    if function.steady and not function.is_unmoved(x):
+        raise ValueError(
+            "the backward pass has changed what the forward pass computes, as an update of the "
+            "weights does: move the update out of it, or set the learning rate to 0"
+        )
     slack = 8 * precision * abs(claims)
     if callable(gradient) and precision.any():
         slack += np.where(precision, scatter(gradient_at, x, precision.max()), 0)

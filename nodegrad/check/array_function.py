@@ -38,10 +38,10 @@ class ArrayFunction:
         self.shape, self.centre = value.shape, value.ravel()
         if not np.isfinite(value).all() or not value.size:
             raise ValueError(f"f(x) is {value}, so it has no gradient to check")
-        self.steady = self._is_unmoved(layout.point) and self._is_unmoved(layout.point)
+        self.steady = self.is_unmoved(layout.point) and self.is_unmoved(layout.point)
         self.precision = precision_of(np.zeros(0), [result])
         self.floor = self.precision * float(abs(self.centre).max())
-        layout.find_live(self._is_unmoved)
+        layout.find_live(self.is_unmoved)
 
     def _first_call(self) -> Any:
         try:
@@ -52,7 +52,7 @@ class ArrayFunction:
         self.layout.widens = False
         return self.layout.call(self.f, self.layout.point)
 
-    def _is_unmoved(self, point: Array) -> bool:
+    def is_unmoved(self, point: Array) -> bool:
         return np.array_equal(self.at(point), self.centre)
 
     def at(self, point: Array) -> Array:

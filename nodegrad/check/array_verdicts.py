@@ -86,6 +86,9 @@ class ArrayVerdicts:
         if function.precision > FLOAT32:
             is_coarse = ~self.wrong[lanes] & (found.bound > 0.25 * abs(found.slope))
             self._unresolve(lanes[is_coarse], _TOO_COARSE)
+        elif not function.layout.widens:
+            is_coarse = ~self.wrong[lanes] & (found.bound > 3e-3 * abs(claims).max())
+            self._unresolve(lanes[is_coarse], _TOO_COARSE)
         if not self.gradient_at:
             self._doubt(lanes)
         elif self.kink[lanes].any():

@@ -5,14 +5,13 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from nodegrad.check.array_checks import check_arrays, home_of
 from nodegrad.check.finite_differences import Array
-from nodegrad.check.layout import Layout, is_one_array, real
+from nodegrad.check.layout import Layout, copied, is_one_array, real
 from nodegrad.check.report import Report
 from nodegrad.support.nesting import flatten
 from nodegrad.support.tensors import is_tensor, plain
@@ -30,13 +29,17 @@ def check_layer(
     `forward(*inputs)` returns `out` or `(out, cache)`. `backward` takes `dout` or `(dout, cache)`,
     and returns the inputs' gradients in order. For tensors, None checks PyTorch's own autograd.
     """
-    layer = _Layer(forward, backward, inputs)
+    names, home = _names(forward, len(inputs)), home_of(backward or forward)
+    if backward is None and hasattr(forward, "named_parameters"):
+        parameters = dict(forward.named_parameters())
+        forward = _with_parameters(forward, len(inputs))
+        names, inputs = [*names, *parameters], (*inputs, *parameters.values())
+    layer = _Layer(forward, backward, inputs, names)
     layout = Layout({layer.names[k]: inputs[k] for k in layer.checked})
     upstream = layer.upstream[0] if len(layer.upstream) == 1 else None
-    home = home_of(backward or forward)
     report = check_arrays(layer.cost, layer.gradient, layout, rtol, sample, home, upstream)
     if skipped := [layer.names[k] for k in _ranked(inputs, 0) if k not in layer.checked]:
-        report.footnotes.append(f"The backward pass gives no gradient for {', '.join(skipped)}.")
+        report.remarks.append(f"Not checked, as backward gives no gradient: {', '.join(skipped)}.")
     return report
 
 
@@ -48,13 +51,14 @@ class _Layer:
         forward: Callable[..., Any],
         backward: Callable[..., Any] | None,
         inputs: Sequence[Any],
+        names: Sequence[str],
     ) -> None:
         self.forward, self.backward, self.inputs = forward, backward, inputs
-        self.names = _names(forward, len(inputs))
+        self.names = names
         self.arity = len(_required(backward)) if backward else 0
         if not backward and not any(map(is_tensor, inputs)):
             raise TypeError("backward can be None only if the inputs are PyTorch tensors")
-        outputs, rng = self._split(forward(*self._fresh({})))[0], np.random.default_rng(0)
+        outputs, rng = self._outputs(self._fresh({}))[0], np.random.default_rng(0)
         self.upstream = [rng.normal(size=real(out, "the output").shape) for out in outputs]
         self.checked = self._owners(self._run_backward({}))
         if not self.checked:
@@ -63,10 +67,11 @@ class _Layer:
     def _fresh(self, x: Mapping[str, Any]) -> list[Any]:
         """The inputs. A layer may write to them, as batch norm does to its running mean."""
         pairs = zip(self.names, self.inputs, strict=True)
-        return [x[name] if name in x else _copied(given) for name, given in pairs]
+        return [x[name] if name in x else copied(given) for name, given in pairs]
 
-    def _split(self, result: Any) -> tuple[Sequence[Any], Sequence[Any] | None]:
-        """The outputs, and the cache if there is one."""
+    def _outputs(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any] | None]:
+        """The outputs, and the cache if there is one. PyTorch lets no layer write to a leaf."""
+        result = self.forward(*(x.clone() if is_tensor(x) else x for x in inputs))
         if not isinstance(result, tuple):
             return [result], None
         if not self.backward:
@@ -76,7 +81,7 @@ class _Layer:
         return result[:1], [result[1:]] if self.arity == 2 else result[1 : self.arity]
 
     def cost(self, x: Mapping[str, Any]) -> Any:
-        outputs = [np.asarray(plain(out)) for out in self._split(self.forward(*self._fresh(x)))[0]]
+        outputs = [np.asarray(plain(out)) for out in self._outputs(self._fresh(x))[0]]
         total = sum(np.vdot(out, dout) for out, dout in zip(outputs, self.upstream, strict=True))
         return np.asarray(total, outputs[0].dtype if outputs[0].dtype.kind == "f" else None)
 
@@ -91,7 +96,7 @@ class _Layer:
         leaves = [t for t in inputs if not self.backward and is_tensor(t) and t.is_floating_point()]
         for leaf in leaves:
             leaf.requires_grad_()
-        outputs, cache = self._split(self.forward(*inputs))
+        outputs, cache = self._outputs(inputs)
         upstream = [_like(out, dout) for out, dout in zip(outputs, self.upstream, strict=True)]
         if not self.backward:
             autograd = sys.modules["torch"].autograd
@@ -140,10 +145,18 @@ def _rank(x: Any) -> int:
     return 2 if kinds and kinds <= set("fiu") and not isinstance(x, Mapping) else 3
 
 
-def _copied(x: Any) -> Any:
-    if is_tensor(x):
-        return x.detach().clone()
-    return deepcopy(x) if isinstance(x, (np.ndarray, list, dict)) else x
+def _with_parameters(module: Any, count: int) -> Callable[..., Any]:
+    """A PyTorch module as a function of its inputs and then its parameters. It is not changed."""
+    names = [name for name, _ in module.named_parameters()]
+
+    def forward(*given: Any) -> Any:
+        like = next(x for x in given[::-1] if is_tensor(x) and x.is_floating_point())
+        buffers = {name: x.clone() for name, x in module.named_buffers()}
+        state = {name: x.to(like) if x.is_floating_point() else x for name, x in buffers.items()}
+        state |= zip(names, given[count:], strict=True)
+        return sys.modules["torch"].func.functional_call(module, state, given[:count])
+
+    return forward
 
 
 def _like(out: Any, numbers: Array) -> Any:
@@ -161,5 +174,6 @@ def _required(f: Callable[..., Any]) -> list[str]:
 def _names(forward: Callable[..., Any], count: int) -> list[str]:
     """PyTorch's `apply` and its modules hand their arguments on to a method called `forward`."""
     inner = getattr(getattr(forward, "__self__", forward), "forward", forward)
-    names = [name for name in _required(forward) or _required(inner) if name != "ctx"]
+    names = _required(forward) or _required(inner)
+    names = names[len(names) > count :]  # a custom function's context comes first
     return [*names, *(f"input{k + 1}" for k in range(len(names), count))][:count]

@@ -49,6 +49,11 @@ class Layout:
         found, self.structure = flatten(x, is_one_array)
         self.parts: list[Part] = []
         for path, original in found:
+            if isinstance(original, (np.matrix, np.ma.MaskedArray)):
+                kind = type(original).__name__
+                raise TypeError(
+                    f"f gets plain arrays, and a {kind} computes differently: use those"
+                )
             numbers = real(original, str(_name(path)))
             start = self.parts[-1].span.stop if self.parts else 0
             span = slice(start, start + numbers.size)
@@ -142,11 +147,18 @@ class Layout:
 
 def real(numbers: Any, what: str) -> Array:
     numbers = plain(numbers)
-    if numbers is None or isinstance(numbers, str):
-        raise TypeError(f"{what} is {numbers!r}, where numbers are needed")
+    if isinstance(numbers, str) or not {"__float__", "__len__"} & set(dir(numbers)):
+        raise TypeError(f"{what} must be numbers, not {type(numbers).__name__}")
     if np.iscomplexobj(numbers):
         raise TypeError(f"{what} is complex: check the real and imaginary parts as real arrays")
     return np.array(numbers, float)
+
+
+def copied(x: Any) -> Any:
+    """An argument for one call, which may write to it."""
+    if is_tensor(x):
+        return x.detach().clone()
+    return x.copy() if isinstance(x, np.ndarray) else deepcopy(x) if isinstance(x, dict) else x
 
 
 def is_one_array(x: Any) -> bool:

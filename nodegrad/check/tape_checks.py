@@ -30,7 +30,7 @@ _RERUN_BUDGET = 500  # arguments × nodes; past this, all are first nudged at on
 _NO_FORMULA = "it is behind a _backward closure: pass the function, as in gradcheck(f, x)"
 _UNKNOWN_OP = (
     "it is behind a node whose value no known op gives from its inputs: check before the update "
-    "step, and see that the node lists all its inputs"
+    "step, compute in float64, and see that the node lists all its inputs"
 )
 _UNSTEADY = "the function must be rerun and is not deterministic: seed it"
 _TOO_ROUGH = "no step is small enough to measure an op here: try another point"

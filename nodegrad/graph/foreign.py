@@ -35,8 +35,12 @@ def is_node(x: Any) -> bool:
     return isinstance(x, Node) or is_foreign(x)
 
 
-def tape_of(root: Any) -> Tape:
-    return ForeignTape(root) if is_foreign(root) else Tape(root)
+def tape_of(*roots: Any) -> Tape:
+    if not any(map(is_foreign, roots)):
+        return Tape(*roots)
+    if len(roots) > 1:
+        raise TypeError("of a class other than nodegrad's Value, give one root at a time")
+    return ForeignTape(roots[0])
 
 
 def _attributes(node: Any) -> list[str]:

@@ -14,7 +14,13 @@ from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.graph.recognition import OTHER_NAMES
 
 NAMES = ("a", "b", "c")
-POINTS = [(1.7, 0.6, -2.3), (-0.8, 2.9, 1.3), (0.35, -1.45, 0.7), (-3.1, -0.55, -1.9)]
+POINTS = [
+    (1.7, 0.6, -2.3),
+    (-0.8, 2.9, 1.3),
+    (0.35, -1.45, 0.7),
+    (-3.1, -0.55, -1.9),
+    (7.3, 1.1, 0.4),
+]
 
 _USUAL = {
     "__add__": ["a + b", "a + 3"],
@@ -56,21 +62,43 @@ DIAMONDS = [
 
 
 def expressions(kind: type) -> dict[str, list[str]]:
-    """The smallest expressions for each operator and usual method that the class has."""
-    texts = _USUAL | _RARE | {name: [f"a.{name}()"] for name in _usual_methods(kind)}
-    return {name: found for name, found in texts.items() if hasattr(kind, name)}
+    """The smallest expressions for each of the class's operators, and methods that are ops."""
+    texts = _USUAL | _RARE | {name: _calls(name, method) for name, method in _methods(kind)}
+    return {name: found for name, found in texts.items() if found and hasattr(kind, name)}
 
 
 def missing_operators(kind: type) -> list[str]:
     return [name for name in _USUAL if not hasattr(kind, name)]
 
 
-def _usual_methods(kind: type) -> Iterator[str]:
+def method_names(kind: type) -> list[str]:
+    return [name for name, _ in _methods(kind)]
+
+
+def _methods(kind: type) -> Iterator[tuple[str, Any]]:
+    """Those with a usual name, and others that make a node and are not meant to cut the graph."""
     for name, method in inspect.getmembers(kind, inspect.isfunction):
+        is_usual = name.lower() in _VARIOUS or _our_name(name) in FUNCTIONS
+        is_other = name[0] != "_" and not re.search("back|grad|detach|copy|clone|stop", name)
+        is_method = not isinstance(inspect.getattr_static(kind, name), staticmethod)
+        if is_method and (is_usual or (is_other and kind.__name__ in method.__code__.co_names)):
+            yield name, method
+
+
+def _calls(name: str, method: Any) -> list[str]:
+    """With no argument, and with a setting such as a slope, an exponent or a base."""
+    most = method.__code__.co_argcount
+    least = most - len(method.__defaults__ or ())
+    return [f"a.{name}()"] * (least == 1) + [f"a.{name}(3)"] * (least <= 2 == most)
+
+
+def is_known(text: str) -> bool:
+    """Whether every method in an expression has one meaning, which is that of an op of ours."""
+    for name, setting in re.findall(r"\.(\w+)\((3?)\)", text):
         ours = FUNCTIONS.get(_our_name(name))
-        is_usual = name.lower() in _VARIOUS or (ours and len(ours.op.rules) == 1)
-        if is_usual and method.__code__.co_argcount - len(method.__defaults__ or ()) == 1:
-            yield name
+        if setting or name.lower() in _VARIOUS or not ours or len(ours.op.rules) != 1:
+            return False
+    return True
 
 
 def _our_name(name: str) -> str:
@@ -94,14 +122,10 @@ def evaluate(text: str, inputs: Sequence[Any]) -> Any:
 
 def on_floats(text: str, point: Sequence[float]) -> float | None:
     """The value by our own ops: None outside the domain, and NaN where definitions differ."""
-    various = _VARIOUS.intersection(re.findall(r"\.(\w+)\(", text.lower()))
-
-    def ours(match: re.Match[str]) -> str:
-        name = _our_name(match[1])
-        return f".{name if name not in various else 'log' if 'log' in name else 'positive'}()"
-
+    if not is_known(text):
+        return math.nan
+    ours = re.sub(r"\.(\w+)\(", lambda match: f".{_our_name(match[1])}(", text)
     try:
-        value = evaluate(re.sub(r"\.(\w+)\(\)", ours, text), list(map(Value, point))).data
+        return float(evaluate(ours, list(map(Value, point))).data)
     except NO_ANSWER:
         return None
-    return math.nan if various else float(value)

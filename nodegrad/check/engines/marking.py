@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from nodegrad.check.engines.cases import (
     POINTS,
     cases,
     expressions,
+    is_known,
+    method_names,
     missing_operators,
 )
 from nodegrad.check.engines.suspects import Suspects
@@ -62,6 +65,10 @@ class _Marking:
         missing = missing_operators(kind)
         self.limits = [f"It has no {', '.join(missing)}."] if missing else []
         self.alone = {name: self._trials(texts) for name, texts in self.texts.items()}
+        self.alone = {name: trials for name, trials in self.alone.items() if trials}
+        self.texts = {name: [trials[0].text] for name, trials in self.alone.items()}
+        if untried := [name for name in method_names(kind) if name not in self.alone]:
+            self.limits.append(f"Not tried, so give gradcheck a graph with {', '.join(untried)}.")
         self.basic = {name: ts for name, ts in self.alone.items() if len(self._used(ts[:1])) <= 1}
         self.suspects = Suspects(kind, self.basic)
 
@@ -77,7 +84,9 @@ class _Marking:
             self.limits += wording.limits(self.kind)
 
     def _trials(self, texts: Sequence[str], points: Sequence[Any] = POINTS) -> list[Trial]:
-        return [Trial(self.kind, *case) for case in cases(texts, points)]
+        """An op that we do not know may refuse a point, whose domain only it knows."""
+        trials = (Trial(self.kind, *case) for case in cases(texts, points))
+        return [t for t in trials if is_known(t.text) or math.isfinite(t.value)]
 
     def _used(self, trials: Iterable[Trial]) -> set[str]:
         return {name for trial in trials for name in trial.forward.values()} & self.texts.keys()

@@ -41,6 +41,7 @@ class Made:
     is_mask: bool  # it holds whole numbers or only two values, as masks and one-hots do
     is_move: bool = False  # its numbers were only passed on or rearranged
     adds: bool = False
+    source: str = ""  # the expression that gave it
     called_from: Place | None = None
     loop: Place | None = None
     function: Callable[..., Any] | None = None  # that returned it
@@ -164,6 +165,7 @@ class BackwardRun(Tracer):
         if part.adds and id(base) in self._makers and len(part.writes) == 1:  # through a view
             self._own(base, self._add(self._makers[id(base)][1].name, base, place, [made]))
             self.made[-1].adds = True
+        made.source = part.source
         self._note_setting(made, step)
         return made
 

@@ -44,8 +44,14 @@ class Blame:
         self.truths = Truths(forward.truths({m.size for m in unknown}))
         for m in unknown:
             self.truths.judge(m)
+        for m in [m for m in self.feeding if m in self.values and not m.is_move and m.size > 1]:
+            # Under half a squared error, the residual is a value and a gradient at once.
+            if self.truths.match(m.size, m.along)[1] == 1:
+                self.truths.judge(m)
+                self.values.remove(m)
+                unknown.append(m)
         self.claimed = Counter(m.truth for m in unknown)
-        self.result_of = {m: result for result in wrong for m in _sources(result)}
+        self.result_of = {m: result for result in wrong for m in _sources(_renamed(result))}
         self.wrong = list(self.result_of)
         self.cleared = ancestors([*seeds, *(m for m in right if m.along.any())]) - {*self.wrong}
         self.gradients = self.descendants(
@@ -80,7 +86,7 @@ class Blame:
     def _is_suspect(self, m: Made) -> bool:
         if m in self.wrong:
             return True
-        if m in self.cleared or m in self.values:
+        if m in self.cleared or m in self.values or _is_blank(m):
             return False
         if m.truth:
             return self._has_changed(m)
@@ -129,6 +135,9 @@ class Blame:
         for parent in made.parents:
             is_repeat = any(p.truth is parent.truth for p in self.gradient_parents(parent))
             is_idle = is_repeat and parent.size > 1 and parent not in self.cleared
+            is_carried = made.adds and parent.is_move and self.turns[made.place, made.size][0].truth
+            if is_idle and parent.truth and is_carried:
+                return parent
             if (
                 is_idle
                 and (not parent.is_move or made.size != parent.size)
@@ -167,8 +176,10 @@ class Blame:
 
     def _short_parent(self, made: Made) -> Made | None:
         """One that lacks a use's share, which nothing adds in before it is passed on."""
-        for parent in () if made.adds else made.parents:
-            if parent.truth and parent.truth.is_partial and parent.place[1]:
+        for parent in made.parents:
+            first = self.turns[parent.place, parent.size][0].truth
+            is_a_term = made.adds and not (first and not first.is_partial)
+            if parent.truth and parent.truth.is_partial and parent.place[1] and not is_a_term:
                 alike = [m.along for m in made.parents if m.size == parent.size and m.truth]
                 whole, _ = self.truths.match(parent.size, np.sum(alike, axis=0))
                 if not whole or whole.is_partial:
@@ -181,7 +192,8 @@ class Blame:
         found = ancestors(
             [self.culprit], lambda m: m not in self.gradients and m not in self.cleared
         )
-        inputs = [m for m in found if m.place != self.culprit.place and m.along.any()]
+        inputs = [m for m in found if m.place != self.culprit.place]
+        inputs = [m for m in inputs if m.along.any() or (m.size == 1 and m.parents)]
         inputs = [m for m in inputs if m not in self.values or m in self.culprit.parents]
 
         def doubt(m: Made) -> Any:
@@ -208,15 +220,38 @@ class Blame:
             with suppress(Exception), np.errstate(all="ignore"):
                 if spot.values.shape == helper.shape and helper.function:
                     product = gradient.values * helper.function(spot.values.copy())
-                    truth, _ = self.truths.match(helper.size, projected(product))
-                    if truth and truth is not gradient.truth:
+                    truth, factor = self.truths.match(helper.size, projected(product))
+                    if truth is not gradient.truth and is_near(factor, gradient.factor or 1.0):
                         return True
         return False
 
+    def _proven_faults(self, helpers: list[Made]) -> Iterator[Made]:
+        """Arrays beside the culprit that are likelier to be at fault than its own line is."""
+        culprit, sources = self.culprit, self.forward.sources
+        yield from filter(None, [self._faulty_helper()])
+        for m in helpers:
+            # An index that the forward run works out too, in another way.
+            if m.is_mask and m.size == 1 and m.source not in sources.get(m.name, [m.source]):
+                yield m
+        is_total = culprit.adds and culprit in self.wrong
+        for m in ancestors([culprit], lambda m: m.size == culprit.size) if is_total else ():
+            rest, factor = self.truths.match(m.size, culprit.along - m.along)
+            is_start = m.along.any() and not m.adds and m not in self.gradients
+            if is_start and rest and factor == 1 and not rest.is_partial:
+                yield m  # a total that does not start from zero
+        if culprit.truth and culprit.truth.is_partial and self._has_unused_share():
+            yield from (child for child in culprit.children[:1] if child.is_move)
+
+    def _has_unused_share(self) -> bool:
+        """Whether the share that the culprit lacks was computed on another line, and left out."""
+        used = {m.place for m in (*self.feeding, *self.right)}
+        unused = (m for m in self.made if m.place not in used and m.shape == self.culprit.shape)
+        return any(self.truths.match(m.size, m.along)[0] for m in unused)
+
     def _places(self) -> Iterator[Place]:
         culprit, helpers = self.culprit, self.helpers()
-        if helper := self._faulty_helper():
-            yield helper.place
+        yield from (m.place for m in self._proven_faults(helpers))
+        helpers = [m for m in helpers if m.source not in self.forward.sources.get(m.name, ())]
         # A line that was right when called from elsewhere is likely to have been called wrongly.
         callers = {m.called_from for m in self.cleared if m.place == culprit.place}
         if culprit.called_from and callers - {culprit.called_from}:
@@ -239,8 +274,23 @@ class Blame:
         yield from filter(None, [culprit.loop])
 
 
+def _is_blank(m: Made) -> bool:
+    """Whether an array is only the zeros that something starts from."""
+    return not m.along.any() and (not m.parents or (m.is_move and all(map(_is_blank, m.parents))))
+
+
 def _is_right(m: Made) -> bool:
     return m.factor == 1 and not m.is_transposed
+
+
+def _renamed(result: Made) -> Made:
+    """Of a result that is returned under a name, the line that gave another array that name."""
+    is_named = _is_alias(result) and _is_alias(result.parents[0])
+    return result.parents[0] if is_named else result
+
+
+def _is_alias(m: Made) -> bool:
+    return m.is_move and len(m.parents) == 1 and np.array_equal(m.parents[0].along, m.along)
 
 
 def _sources(result: Made) -> Iterator[Made]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -58,7 +59,11 @@ def find_lines(
         return None
     blame = Blame(ForwardRun(cost, home), run.made, wrong, [m for m in right if m not in wrong])
     result = blame.result_of.get(blame.culprit)
-    meant = _meant_for(blame, inputs[results.index(result)] if result else None)
+    triples = zip(inputs, results, verdicts, strict=True)
+    own = next(
+        (x for x, made, is_right in triples if result and made is result and not is_right), None
+    )
+    meant = _meant_for(blame, own)
     remarks = [_statement(blame, meant), quoted(blame.places[0])]
     if others := blame.places[1:]:
         remarks.append(f"If that line is as you meant it, look at {'; '.join(map(quoted, others))}")
@@ -67,7 +72,8 @@ def find_lines(
 
 def _meant_for(blame: Blame, own_input: Array | None) -> Truth | None:
     """The array whose gradient the culprit should be, where that can be told."""
-    culprit, order = blame.culprit, {spot: k for k, spot in enumerate(blame.forward.spots)}
+    culprit = blame.culprit
+    order = defaultdict(int, {spot: k for k, spot in enumerate(blame.forward.spots)})
     alike = [t for t in blame.truths.shaped_like(culprit) if not t.is_partial]
     if own_input is not None and own_input.size == culprit.size:
         same = (t for t in alike if np.array_equal(t.spot.values.ravel(), own_input.ravel()))

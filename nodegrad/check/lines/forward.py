@@ -8,7 +8,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType, FrameType
 from typing import Any
 
@@ -48,6 +48,7 @@ class Spot:
     values: Array
     memory: Hashable  # the same for each use of one array
     term: int = -1
+    row: tuple[int, int] | None = None  # if `values` is one row of the array: which, of how many
 
 
 @dataclass(eq=False)
@@ -80,6 +81,7 @@ class _Survey(Tracer):
         super().__init__(home)
         self.spots: dict[Hashable, Spot] = {}
         self.simple_steps: set[int] = set()
+        self.sources: dict[str, set[str]] = {}  # the expressions that each name is given
         self.alive: list[Any] = []  # so that no memory is used again for another array
         self.seen: set[Hashable] = set()
 
@@ -99,6 +101,8 @@ class _Survey(Tracer):
         step.look_before()
 
     def finished(self, step: Step, returned: Any) -> None:
+        for part in step.statement.parts:
+            self.sources.setdefault(part.name, set()).add(part.source)
         if step.inner <= 3:  # what it calls is small enough to call again
             self.simple_steps.add(step.number)
         for k, (part, name, x, is_direct) in enumerate(step.outputs(returned)):
@@ -256,7 +260,7 @@ class ForwardRun:
         self.most_nudges = min(
             _NUDGES_AN_ARRAY * len(first.spots), max(30, _STEPS_TO_SPEND // (6 * first.count + 600))
         )
-        self.is_thinned = False
+        self.is_thinned, self.sources = False, first.sources
         self._by_size: dict[int, list[Spot]] = defaultdict(list)
         for spot in self.spots:
             self._by_size[spot.values.size].append(spot)
@@ -287,6 +291,8 @@ class ForwardRun:
         eps = float(np.finfo(spot.values.dtype).eps)
         step = eps**0.4 * (float(np.quantile(sizes, 0.4)) if sizes.size else 1.0)
         amount = (step * direction).reshape(spot.values.shape).astype(spot.values.dtype)
+        if spot.row:
+            amount = np.multiply.outer(np.arange(spot.row[1]) == spot.row[0], amount)
         up, down = (
             _Nudge(self.home, spot, x, self.centre).cost(self.cost) for x in (amount, -amount)
         )
@@ -296,6 +302,9 @@ class ForwardRun:
     def truths(self, sizes: Collection[int]) -> list[Truth]:
         """The gradients of the arrays of these sizes, and of some of their uses alone."""
         wanted = [spot for spot in self.spots if spot.values.size in sizes]
+        # A backward pass may take one sample at a time where the forward pass took them all.
+        unmatched = set(sizes) - {spot.values.size for spot in wanted}
+        wanted += [row for spot in self.spots for row in _rows(spot, unmatched)]
         self.is_thinned = len(wanted) > self.most_nudges
         by_memory: dict[Hashable, list[Truth]] = defaultdict(list)
         for spot in _evenly(wanted, self.most_nudges):
@@ -309,6 +318,12 @@ class ForwardRun:
                 if np.isfinite(along).all():
                     by_memory[spot.memory].append(Truth(spot, along, errors.max()))
         return [truth for group in by_memory.values() for truth in _with_sums(group)]
+
+
+def _rows(spot: Spot, sizes: Collection[int]) -> Iterator[Spot]:
+    if spot.kind != "term" and spot.values.ndim > 1 and spot.values[0].size in sizes:
+        for k, values in enumerate(spot.values):
+            yield replace(spot, values=values, memory=(spot.memory, k), row=(k, len(spot.values)))
 
 
 def _thinned_steps(survey: _Survey, most: int = 3000) -> set[int]:

@@ -41,6 +41,8 @@ class Truths:
 
     def judge(self, made: Made) -> None:
         made.truth, made.factor = self.match(made.size, made.along)
+        if made.truth and _is_scrambled(made.shape, made.truth.spot.values.shape):
+            made.truth, made.factor = None, 0.0
         if not made.truth:
             made.truth, made.factor = self.match(made.size, made.across)
             # Other shapes can only be turned on purpose.
@@ -60,6 +62,11 @@ class Truths:
 def _plainness(pair: tuple[Truth, float]) -> Any:
     truth, factor = pair
     return not is_near(abs(factor), 1), truth.is_partial, truth.spot.kind == "term", factor != 1
+
+
+def _is_scrambled(shape: tuple[int, ...], true_shape: tuple[int, ...]) -> bool:
+    """Whether an array was reshaped where it should have been transposed."""
+    return len(shape) == 2 and shape != true_shape and shape[::-1] == true_shape and min(shape) > 1
 
 
 def _axes(shape: tuple[int, ...]) -> list[int]:

@@ -30,6 +30,7 @@ class Part:
     is_shared: bool = False  # `value` gives several targets at once, or is not known
 
     def __post_init__(self) -> None:
+        self.source = ast.unparse(self.value)
         self.reads = [chain(node) for node in _references(self.value)]
         self.writes = chain(self.target) if self.target else []
         self.is_move = not self.is_shared and _only_rearranges(self.value)
