@@ -14,6 +14,7 @@ lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	npx --yes @biomejs/biome@2.6.12 lint --error-on-warnings
 
 wheel-test:
 	PYTHON=$(PYTHON) .ci/wheel-test

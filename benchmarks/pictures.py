@@ -1,7 +1,11 @@
 """The time from a graph to its SVG."""
 
 import random
+import shutil
+import tempfile
+from pathlib import Path
 
+from playwright.sync_api import sync_playwright
 from timing import duration, heading, row, seconds
 from workloads import handwritten_net, handwritten_weights, samples, squared_loss
 
@@ -41,6 +45,21 @@ def tangle(size):
     return pool[-1]
 
 
+def page_time(root):
+    """From the file to the first search's results, in Chromium."""
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        address = ng.draw(root, Path(folder, "steps.html")).path.as_uri()
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+
+        def open_and_search():
+            page.goto("about:blank")
+            page.goto(address)
+            page.fill("#search", "9")
+            page.wait_for_selector("#listing button")
+
+        return seconds(open_and_search, rounds=3)[0]
+
+
 def main():
     heading("Pictures")
     root = net_loss((2, 8, 1), 17)
@@ -65,6 +84,10 @@ def main():
         boxes = ng.draw(root).svg.count('class="node"')
         verdict = f"{goal} s" + ("" if time < goal else ", missed")
         print(f"| {name} | {len(ng.nodes(root)):,} | {boxes} | {duration(time)} | {verdict} |")
+    slowest = max(page_time(root) for root, _ in list(graphs.values())[2:])
+    print(
+        f"\nThe slowest of the large pages opens and searches in {duration(slowest)} (goal: 2 s)."
+    )
 
 
 if __name__ == "__main__":

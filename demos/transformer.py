@@ -50,18 +50,34 @@ class Transformer(nn.Module):
         """For each letter, the logits of the next."""
         keys, values, logits = [], [], []
         for place, letter in enumerate(text):
-            x = add(self.letters[LETTERS.index(letter)], self.places[place])
-            seen = normalise(x)
-            keys.append(self.key(seen))
-            values.append(self.value(seen))
-            x = add(x, self.merge(attend(self.query(seen), keys, values)))
-            x = add(x, self.think(normalise(x)))
-            logits.append(self.read_out(normalise(x)))
+            with ng.group("embedding"):
+                x = add(self.letters[LETTERS.index(letter)], self.places[place])
+            with ng.group("attention"):
+                x = self.look_back(x, keys, values)
+            with ng.group("feed forward"):
+                x = add(x, self.think(normalise(x)))
+            with ng.group("read out"):
+                logits.append(self.read_out(normalise(x)))
         return logits
 
+    def look_back(self, x, keys, values):
+        with ng.group("normalise"):
+            seen = normalise(x)
+        with ng.group("queries"):
+            query = self.query(seen)
+        with ng.group("keys"):
+            keys.append(self.key(seen))
+        with ng.group("values"):
+            values.append(self.value(seen))
+        with ng.group("heads"):
+            mixed = attend(query, keys, values)
+        with ng.group("merge and add"):
+            return add(x, self.merge(mixed))
+
     def loss(self, name):
-        targets = map(LETTERS.index, name + ".")
-        return ng.mean(map(nn.cross_entropy, self("." + name), targets))
+        logits, targets = self("." + name), map(LETTERS.index, name + ".")
+        with ng.group("cross-entropy"):
+            return ng.mean(map(nn.cross_entropy, logits, targets))
 
     def sample(self, rng):
         text = "."
@@ -96,6 +112,7 @@ def main(out=OUT, epochs=40):
     loss.backward()
     report = ng.gradcheck(loss)
     print(report)
+    ng.draw(loss, out / "transformer.svg")
     save(plot_loss(history), out / "transformer.png")
     return history, report
 

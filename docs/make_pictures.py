@@ -4,6 +4,7 @@ import contextlib
 import math
 import random
 import runpy
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -60,6 +61,34 @@ def chain():
     return y
 
 
+def recurrence():
+    w, u, h = Value(0.5, label="w"), Value(-0.8, label="u"), Value(0.1, label="h0")
+    for t in range(1, 7):
+        h = (w * h + u * Value(t / 3, label=f"x{t}")).tanh()
+        h.label = f"h{t}"
+    return h
+
+
+def transformer():
+    sys.path.append(str(PICTURES.parent.parent / "demos"))
+    from transformer import Transformer
+
+    return Transformer(random.Random(0)).loss("elena")
+
+
+def photograph_the_page(path):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        page.set_content(ng.draw(neuron()).html)
+        page.fill("#slider", "7")
+        for button in ("#edit", "#nudge"):
+            page.click(button)
+        page.screenshot(path=path)
+
+
 def failed_check():
     softplus = ng.define_op("softplus", lambda z: math.log1p(math.exp(z)), lambda z: -ng.sigmoid(z))
     return ng.gradcheck(lambda w, x, y: (softplus(w * x) - y) ** 2, 0.5, 3.0, 1.0)
@@ -82,10 +111,13 @@ def main(folder=PICTURES, suffix="svg"):
         "folded": large_loss(by_hand=True),
         "folded-mlp": large_loss(by_hand=False),
         "chain": chain(),
+        "recurrence": recurrence(),
+        "transformer": transformer(),
     }
     for name, root in roots.items():
         root.backward()
         ng.draw(root, Path(folder, f"{name}.{suffix}"))
+    ng.draw(roots["recurrence"], Path(folder, f"labelled.{suffix}"), show="labelled")
     ng.draw(failed_check(), Path(folder, f"failed.{suffix}"))
     ng.draw(model, Path(folder, f"network.{suffix}"), loss=cost)
     path = Path(folder, f"backprop.{suffix}").resolve()
@@ -95,3 +127,4 @@ def main(folder=PICTURES, suffix="svg"):
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
+    photograph_the_page(Path(*sys.argv[1:2] or [PICTURES], "page.png"))

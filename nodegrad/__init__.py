@@ -40,7 +40,7 @@ from nodegrad.engine.declarations import (
 )  # fmt: skip
 from nodegrad.engine.functions import dot, logsumexp, maximum, mean, minimum, softmax
 from nodegrad.engine.functions import sum as sum
-from nodegrad.engine.modes import no_grad
+from nodegrad.engine.modes import group, no_grad
 from nodegrad.engine.op_function import FUNCTIONS as _FUNCTIONS
 from nodegrad.engine.topological import nodes
 from nodegrad.engine.user_ops import define_op
@@ -79,8 +79,8 @@ else:
 __all__ = [
     "CannotCompile", "Value", "add", "arccos", "arcsin", "arctan", "arctan2", "check_engine",
     "check_gradient", "check_layer", "check_op", "clip", "cos", "cosh", "define_op", "divide",
-    "dot", "draw", "erf", "erfc", "exp", "expm1", "gelu", "grad", "gradcheck", "hessian", "hypot",
-    "jacobian", "leaky_relu", "log", "log1p", "logsumexp", "maximum", "mean", "minimum", "multiply",
-    "negative", "nn", "no_grad", "nodes", "positive", "power", "relu", "sigmoid", "sin", "sinh",
-    "softmax", "softplus", "sqrt", "subtract", "tan", "tanh", "value_and_grad", "where",
+    "dot", "draw", "erf", "erfc", "exp", "expm1", "gelu", "grad", "gradcheck", "group", "hessian",
+    "hypot", "jacobian", "leaky_relu", "log", "log1p", "logsumexp", "maximum", "mean", "minimum",
+    "multiply", "negative", "nn", "no_grad", "nodes", "positive", "power", "relu", "sigmoid", "sin",
+    "sinh", "softmax", "softplus", "sqrt", "subtract", "tan", "tanh", "value_and_grad", "where",
 ]  # fmt: skip

@@ -25,7 +25,7 @@ MAY_USE = {
     "check": CORE,
     "compiler": CORE,
     "nn": {*CORE, "compiler"},
-    "viz": {*CORE, "check", "nn"},
+    "viz": {*CORE, "check", "compiler", "nn"},
     "derivatives": {*CORE, "compiler"},
     "testing": {*CORE, "check", "viz"},
     "migrations": CORE,

@@ -67,7 +67,8 @@ def test_the_api_page_lists_every_public_name(module):
 
 def test_the_script_makes_every_picture(tmp_path):
     runpy.run_path(ROOT / "docs/make_pictures.py")["main"](tmp_path)
-    assert {p.name for p in tmp_path.iterdir()} == {p.name for p in ROOT.glob("docs/pictures/*")}
+    drawn = {path.name for path in ROOT.glob("docs/pictures/*.svg")}
+    assert {path.name for path in tmp_path.iterdir()} == drawn
 
 
 def test_the_lesson_shows_pictures_and_reports_inline(tmp_path, monkeypatch):

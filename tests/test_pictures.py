@@ -1,5 +1,6 @@
 import math
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import graphviz
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib import image
 from reference import AWKWARD_LABELS, awkward_graph, textbook_net
 
 import nodegrad as ng
@@ -169,6 +171,129 @@ def test_the_network_view(back_end):
         ng.draw(model, loss=V(1.0))
 
 
+def test_a_model_that_is_no_stack_of_layers_is_refused():
+    class Convolution(nn.Module):
+        def __init__(self):
+            self.kernels, self.head = [nn.Neuron(2), nn.Neuron(2)], nn.Layer(6, 1)
+
+    with pytest.raises(ValueError, match="draw its loss"):
+        ng.draw(Convolution())
+
+
+def recurrence(steps=6):
+    w, u, h = V(0.5, label="w"), V(-0.8, label="u"), V(0.1, label="h0")
+    for t in range(1, steps + 1):
+        h = (w * h + u * V(t / 3, label=f"x{t}")).tanh()
+        h.label = f"h{t}"
+    return done(h)
+
+
+def demo_loss():
+    loss = nn.cross_entropy(nn.MLP(4, [3, 3], "tanh", seed=0)([0.3, -1.1, 0.5, 0.25]), 1)
+    loss.label = "loss"
+    return done(loss)
+
+
+@pytest.mark.parametrize("build", [recurrence, demo_loss])
+@pytest.mark.parametrize(("show", "least"), [("all", 8), ("labelled", 12)])
+def test_pictures_fit_a_slide(back_end, build, show, least):
+    svg = ng.draw(build(), show=show).svg
+    width, height = map(float, ElementTree.fromstring(svg).get("viewBox").split()[2:])
+    smallest = min(float(text.get("font-size")) for text in elements(svg, "text"))
+    assert smallest * min(1280 / width, 720 / height) >= least
+
+
+def test_labelled_nodes_alone_and_the_paths_between_them():
+    svg = ng.draw(recurrence(3), show="labelled").svg
+    assert count(svg, "node") == 9 and count(svg, "edge") == 12  # w, u, h and x lead to each h
+
+
+def test_folding_keeps_the_labels_that_it_has_room_for():
+    shown = {text.partition(" = ")[0] for text in texts(ng.draw(labelled_chain()).svg)}
+    assert {f"y{k}" for k in range(20)} <= shown
+
+
+def labelled_chain():
+    y = V(0.5)
+    for k in range(20):
+        for _ in range(50):
+            y = y.sin()
+        y.label = f"y{k}"
+    return y
+
+
+def test_a_weighted_sum_lists_each_weight_with_its_input():
+    model = textbook_net()
+    shown = texts(ng.draw(model([1, 0.5])).svg)
+    start = shown.index("(w1[0,0] = 0.5) × 1")
+    assert shown[start + 1 : start + 3] == ["+ (w1[0,1] = −0.3) × 0.5", "+ (b1[0] = 0.1)"]
+    assert "0.5" not in shown
+
+
+def grouped(size, name="attention"):
+    x = V(0.5, label="x")
+    with ng.group(name):
+        with ng.group("heads"):
+            y = ng.sum([(x * k).sin() for k in range(size)])
+        y = y.tanh()
+    return done(y * 2)
+
+
+def test_groups_are_frames_or_named_boxes():
+    small, large = ng.draw(grouped(2)).svg, ng.draw(grouped(500)).svg
+    assert count(small, "cluster") == 2 and {"attention", "heads"} <= set(texts(small))
+    assert {"attention", "heads", "1,001 nodes"} <= set(texts(large))
+    assert "heads" in texts(ng.draw(pickle.loads(pickle.dumps(grouped(2)))).svg)
+
+
+@pytest.mark.parametrize("name", AWKWARD_LABELS[:-2])
+def test_a_groups_name_stays_text(name):
+    assert name in texts(ng.draw(grouped(2, name)).svg)
+
+
+def test_a_group_ends_with_its_block_and_does_not_stop_compiling():
+    class Grouped(nn.Module):
+        def __init__(self):
+            self.net = nn.MLP(1, [4, 1], seed=0)
+
+        def __call__(self, x):
+            with ng.group("net"):
+                return self.net(x)
+
+    assert nn.fit(Grouped(), [0, 1, 2, 3], [1, 0, 1, 0], epochs=20_000).compiled
+    with pytest.raises(ZeroDivisionError), ng.group("failed"):
+        V(1.0) / 0
+    assert count(ng.draw(V(1.0) * 2).svg, "cluster") == 0
+
+
+def test_several_roots_share_their_nodes():
+    x = V(2.0, label="x")
+    shown = texts(ng.draw([x.exp(), x * 3]).svg)
+    assert shown.count("x = 2") == 1 and {"7.39", "6"} <= set(shown)
+
+
+def test_a_worksheet_gives_no_gradient_away():
+    svg = ng.draw(done(V(1.5, label="x") ** 3), show="values").svg
+    assert "6.75" not in svg and "3.38" in texts(svg) and svg.count("______") == 3
+
+
+def test_the_dark_theme(tmp_path):
+    for theme, is_dark in (("light", False), ("dark", True)):
+        path = ng.draw(demo_loss(), tmp_path / "graph.png", theme=theme).path
+        assert (image.imread(path)[..., :3].mean() < 0.3) == is_dark
+
+
+def test_softmax_adds_no_leaf():
+    logits = [V(1.0), V(2.0)]
+    assert set(logits) == {x for x in ng.nodes(ng.softmax(logits)[0]) if not x._prev}
+
+
+def test_in_a_notebook_a_still_picture_lies_under_the_page():
+    picture = ng.draw(recurrence(), steps=True)
+    assert picture._repr_html_().index("<img") < picture._repr_html_().index("<iframe")
+    assert "max-width:100%" in picture._repr_svg_()
+
+
 def test_draw_dot(tmp_path, back_end):
     dot = draw_dot(done(V(2.0, label="x") * 3), rankdir="TB")
     assert isinstance(dot, graphviz.Digraph) and dot.format == "svg"
@@ -176,16 +301,6 @@ def test_draw_dot(tmp_path, back_end):
     assert dot.pipe(format="png").startswith(b"\x89PNG")
     assert Path(dot.render(tmp_path / "gout", cleanup=True)) == tmp_path / "gout.svg"
     assert [path.name for path in tmp_path.iterdir()] == ["gout.svg"]
-
-
-def test_frames_tell_the_chain_rule_in_numbers(tmp_path):
-    x = V(3.0, label="x")
-    frames = ng.draw(x * x + x).save_frames(tmp_path)
-    assert [path.name for path in frames] == [f"step-00{k}.svg" for k in range(7)]
-    assert "3 × 3 = 9" in texts(frames[1].read_text("utf-8"))
-    said = " ".join(" ".join(texts(frames[5].read_text("utf-8"))).split())
-    assert "grad of x: 4 so far + 1 arriving × 3 local = +7" in said
-    assert x.grad == 0
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the stand-in for dot is a shell script")
@@ -214,4 +329,7 @@ def test_what_cannot_be_drawn():
     with pytest.raises(ValueError, match=r"\.svg"):
         ng.draw(V(1.0), "graph")
     with pytest.raises(TypeError, match="not list"):
-        ng.draw([V(1.0)])
+        ng.draw([1.0])
+    for wrong in ({"show": "labels"}, {"theme": "black"}):
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            ng.draw(V(1.0), **wrong)

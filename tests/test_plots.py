@@ -57,6 +57,16 @@ def test_gradients_by_layer(ax):
     ]
 
 
+def test_gradients_through_time(ax):
+    states = [Value(1.0)]
+    for _ in range(3):
+        states.append(states[-1] * 0.5)
+    states[-1].backward()
+    assert [bar.get_height() for bar in viz.plot_gradients(states, ax).patches] == [
+        1 / 8, 1 / 4, 1 / 2, 1
+    ]  # fmt: skip
+
+
 def test_outputs_fitted_to_0_and_1_are_split_at_a_half(ax):
     model = nn.Neuron(2, nonlin=False)
     model.load_state_dict({"weight": [[1, 0]], "bias": [0]})

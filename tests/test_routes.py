@@ -10,8 +10,8 @@ import nodegrad as ng
 from nodegrad import Value, nn
 from nodegrad.engine.apply import apply
 from nodegrad.engine.op import Op
-from nodegrad.viz.scene import Scene
-from nodegrad.viz.steps import Story
+from nodegrad.viz.scene import Scene, View
+from nodegrad.viz.steps.story import Story
 
 NAN = "refused, since it would be NaN"
 
@@ -155,9 +155,11 @@ def compiled_batch(f, point):
 
 def page(f, point):
     y, leaves = built(f, point)
-    story = Story(Scene(y))
-    shown = dict(zip(story.tape.nodes, story.running, strict=True))
-    return [story.final[story.tape.index[x]] if x._closure else shown.get(x, 0) for x in leaves]
+    story = Story(Scene([y], None, View()), may_be_live=True)
+    if "no value" in story.steps[-1].lines[0].render([]):
+        raise ValueError("the page says that a gradient would be NaN")
+    shown = dict(zip(story.tape.nodes, story.final, strict=True))
+    return [shown.get(x, 0) for x in leaves]
 
 
 ON_FLOATS = [backward, grad, value_and_grad, jacobian_forward, jacobian_backward, page]
@@ -229,6 +231,7 @@ def test_a_closure_at_its_own_pole_raises_if_a_gradient_goes_through():
 
 def test_the_page_words_closures_and_flat_sides_as_they_ran():
     y = clamp(Value(1.0, label="x")) * 10 + Value(-1.0, label="z").relu().sqrt()
-    lines = "\n".join(line for step in Story(Scene(y)).steps for line in step.lines)
-    assert "grad of x:  0 so far  +  1 from the _backward closure  =  +1" in lines
-    assert "grad of z:  0 so far  +  nothing, since this side is flat  =  0" in lines
+    story = Story(Scene([y], None, View()).as_it_ran(), may_be_live=False)
+    said = "\n".join(t.render(story.ledger.numbers) for step in story.steps for t in step.lines)
+    assert "Its closure takes ∂L/∂x from 0 to 1" in said
+    assert "[z > 0] = 0, since this side is flat" in said

@@ -72,7 +72,7 @@ def test_an_interrupted_check_of_a_function_puts_everything_back():
 @needs_signals
 def test_an_interrupted_layout_leaves_no_file(tmp_path):
     with ctrl_c_after(0.5):
-        ng.draw(chain(900)[1], tmp_path / "graph.svg", full=True)
+        ng.draw(chain(900)[1], tmp_path / "graph.svg", full=True, rankdir="TB")
     assert not list(tmp_path.iterdir()) and "<svg" in ng.draw(Value(1.0)).svg
 
 

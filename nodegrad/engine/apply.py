@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from nodegrad.engine import scopes
-from nodegrad.engine.modes import active_modes, is_recording, mode
+from nodegrad.engine.modes import active_modes, is_recording, mode, note_made
 from nodegrad.engine.node import N, Node, new_leaf
 from nodegrad.engine.numbers import as_float
 from nodegrad.engine.op import Op
@@ -68,8 +68,7 @@ def record(op: Op, inputs: tuple[Any, ...], numbers: tuple[float, ...], kind: ty
     except (ArithmeticError, ValueError) as error:
         out._data = scopes.off_domain(op, inputs, numbers, error)
     if active_modes:
-        if mode.watcher:
-            mode.watcher.made(out)
+        note_made(out)
         if not is_recording():
             out = detached(out)
             out._unrecorded = True

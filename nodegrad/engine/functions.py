@@ -8,11 +8,12 @@ from typing import Any
 from nodegrad.engine import ops, precision
 from nodegrad.engine.apply import apply
 from nodegrad.engine.modes import mode
+from nodegrad.engine.node import numbers_of
 from nodegrad.engine.numbers import as_array, is_number
 from nodegrad.engine.op import Op
 from nodegrad.engine.op_function import FUNCTIONS, elementwise
 from nodegrad.engine.op_function import OpFunction as OpFunction  # pickles name it here
-from nodegrad.engine.primitives import Arithmetic
+from nodegrad.engine.primitives import FLOATS, Arithmetic
 from nodegrad.engine.value import Value
 
 
@@ -96,7 +97,9 @@ class _Nodes(Arithmetic):
 
     def max(self, xs: Sequence[Any]) -> Any:
         # Formulas only compare with the largest or shift by it, and neither has a gradient.
-        top = maximum(xs)
+        if not (mode.watcher and mode.watcher.is_compiling):
+            return FLOATS.max(numbers_of(xs))
+        top = maximum(xs)  # compiled code finds it anew at each call
         return top.detach() if isinstance(top, Value) else top
 
 

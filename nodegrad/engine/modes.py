@@ -1,7 +1,8 @@
-"""The two things that change how nodes are made: `no_grad`, and a tool that is watching."""
+"""What changes how nodes are made: `no_grad`, `group`, and a tool that is watching."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import threading
@@ -16,13 +17,15 @@ _P = ParamSpec("_P")
 _Result = TypeVar("_Result")
 _ENTERING = {"__enter__", "__aenter__", "enter_context", "enter_async_context"}
 
-# The watchers and `no_grad` blocks of all threads. That it is empty is all that ordinary
+# The watchers, groups and `no_grad` blocks of all threads. That it is empty is all that ordinary
 # arithmetic has to test.
 active_modes: set[object] = set()
 
 
 class Watcher:
     """Sees a program run. The compiler and the checker override what they need."""
+
+    is_compiling = False
 
     def apply(self, op: Op, operands: Sequence[Any], proceed: Callable[..., Any]) -> Any:
         """An op is about to run."""
@@ -44,6 +47,7 @@ class Watcher:
 
 class _ThisThread(threading.local):
     watcher: Watcher | None = None
+    groups: tuple[str, ...] = ()
     lifted: frozenset[_Block] = frozenset()  # the `no_grad` blocks that `with_grad` overrules
 
 
@@ -113,6 +117,27 @@ def no_grad() -> _Block:
     Other threads and tasks, and the code that a generator yields to, go on recording.
     """
     return _Block()
+
+
+@contextlib.contextmanager
+def group(name: str) -> Iterator[None]:
+    """Frame the nodes made in this block together in pictures, or fold them into one named box."""
+    before, entry = mode.groups, object()
+    try:
+        mode.groups = (*before, str(name))
+        active_modes.add(entry)
+        yield
+    finally:
+        mode.groups = before
+        active_modes.discard(entry)
+
+
+def note_made(node: Node) -> None:
+    """Tell the active modes of a new node."""
+    if mode.groups:
+        node._groups = mode.groups
+    if mode.watcher:
+        mode.watcher.made(node)
 
 
 def with_grad(function: Callable[[], _Result], watcher: Watcher | None = None) -> _Result:

@@ -37,6 +37,7 @@ class Node:
     _right_data: Any
     _mark: object  # belongs to the topological sort
     _closure: Callable[[], None] | None = None  # a `_backward` that the user has assigned
+    _groups: tuple[str, ...] = ()  # the names of the `group` blocks that it was made in
     _unrecorded = False  # a result that `no_grad` has cut from its inputs
     _backward: Any
 

@@ -28,6 +28,8 @@ class Op:
     flat:         wherever a partial is 0, it is `FLAT`
     never_raises: the forward formula is defined everywhere, so compiled code need not watch it
     associative:  f(a, b, c) = f(a, f(b, c)), so the checker can merge inputs
+    written:      the partials as a textbook writes them, with ; between. The inputs are x, y and z
+                  and the result is r. With many inputs, x is any one, and y its partner in a `dot`.
     source:       for a user's op, the functions as the user wrote them; `defined_at` says where
     """
 
@@ -43,6 +45,7 @@ class Op:
         flat: bool = False,
         never_raises: bool = False,
         associative: bool = False,
+        written: str = "",
         source: Sequence[Callable[..., Any]] = (),
         defined_at: tuple[str, int] | None = None,
     ) -> None:
@@ -50,7 +53,7 @@ class Op:
         self.forward, self.rules, self.gradient = forward, rules, gradient
         self.defaults, self.kinks = defaults or {}, kinks
         self.flat, self.never_raises, self.associative = flat, never_raises, associative
-        self.source, self.defined_at = source, defined_at
+        self.written, self.source, self.defined_at = written, source, defined_at
         self.serial = os.urandom(16)  # tells this definition from another of the same name
         # A node has room for two inputs. Any more are kept in tuples.
         self.variadic = len(rules) not in (1, 2)

@@ -12,7 +12,7 @@ from nodegrad.engine.comparisons import comparison, truth
 from nodegrad.engine.fast_paths import binary, pass_back, unary
 from nodegrad.engine.guard import finish_pass, require_own_pass, start_pass, undo_pass
 from nodegrad.engine.methods import OpMethods
-from nodegrad.engine.modes import active_modes, escape, is_recording, mode
+from nodegrad.engine.modes import active_modes, escape, is_recording, mode, note_made
 from nodegrad.engine.numbers import as_float
 from nodegrad.engine.scopes import scopes
 from nodegrad.engine.topological import one_at_a_time, topological_sort
@@ -46,8 +46,8 @@ class Value(OpMethods):
             self._prev = _children
         elif _children:
             self._unrecorded = True
-        if active_modes and mode.watcher:
-            mode.watcher.made(self)
+        if active_modes:
+            note_made(self)
 
     def backward(self) -> None:
         """Give every node under this one the derivative of this one with respect to it.

@@ -127,6 +127,10 @@ class Tape:
     def own_label(self, i: int) -> str:
         return str(self.nodes[i].label)
 
+    def groups(self, i: int) -> tuple[str, ...]:
+        """The names of the `group` blocks that the node was made in, from the outside in."""
+        return getattr(self.nodes[i], "_groups", ())
+
     def label(self, i: int) -> str:
         """The node's own label, or for a neuron's nodes a name such as z2[0]."""
         return self.own_label(i) or (neuron_name(*self.neurons[i]) if i in self.neurons else "")

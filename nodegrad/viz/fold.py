@@ -1,31 +1,63 @@
-"""Folding a large graph into few boxes: by neuron and layer, by repetition, then by distance."""
+"""Folding a large graph into few boxes: by group, by layer, by repetition, then by distance."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from nodegrad.engine.ops import ADD, DOT, MUL, SUB, SUM, split_dot
 from nodegrad.graph.tape import Tape
 from nodegrad.support.words import plural
-from nodegrad.viz.style import glyph
+from nodegrad.viz.style import clean, glyph
 
 MOST_NODES, _MOST_LINKS, _MOST_SPAN = 200, 500, 3000  # up to here a graph is drawn whole
 _READABLE = 40  # a folded picture has about this many boxes at most
+_MOST_WEIGHTS = 12  # on one card
 _ADDITIVE = (ADD, SUB, SUM, DOT)
 
 
 @dataclass
 class Box:
-    """Nodes drawn as one. A box with no title is a single node, drawn in full."""
+    """Nodes drawn as one. A box with no title is a single node, drawn in full.
+
+    That of a weighted sum may also list its `weights`, as positions among its inputs.
+    """
 
     members: list[int]
     title: str = ""
+    frame: tuple[str, ...] = ()  # the groups that it is drawn inside
+    weights: list[int] = field(default_factory=list)
 
 
 def every_node(tape: Tape) -> list[Box]:
-    return [Box([i]) for i in range(len(tape))]
+    return [Box([i], frame=tape.groups(i)) for i in range(len(tape))]
+
+
+def with_weights_inside(tape: Tape, boxes: list[Box]) -> list[Box]:
+    """Move each weight that one sum alone uses onto that sum's card, which spares an arrow."""
+    singles = {box.members[0]: box for box in boxes if not box.title}
+    moved: set[int | None] = set()
+    for i, box in singles.items():
+        weights, _, bias = split_dot(range(len(tape.inputs[i])))
+        own: list[Any] = [tape.inputs[i][k] for k in (*weights, *bias)]
+        free = [j for j in own if j in singles and not tape.ops[j] and tape.consumers[j] == [i]]
+        if tape.ops[i] is DOT and len(weights) <= _MOST_WEIGHTS and free == own:
+            box.weights = [*weights, *bias]
+            moved.update(own)
+    return [box for box in boxes if box.title or box.members[0] not in moved]
+
+
+def labelled(tape: Tape, keep: Collection[int]) -> list[Box]:
+    """The labelled nodes alone. The others belong to no box."""
+    shown = sorted({*tape.roots, *keep, *(i for i in range(len(tape)) if tape.label(i))})
+    if len(shown) > MOST_NODES:
+        raise ValueError(
+            f'show="labelled" draws up to {MOST_NODES} nodes, and {len(shown):,} have labels: '
+            "choose a part with focus="
+        )
+    return [Box([i], frame=tape.groups(i)) for i in shown]
 
 
 def is_small(tape: Tape) -> bool:
@@ -38,11 +70,25 @@ def is_small(tape: Tape) -> bool:
 
 def arrow_lengths(tape: Tape) -> list[int]:
     """How many columns each arrow crosses. Routing it through them is what takes Graphviz time."""
-    column = [0] * len(tape)
-    links = [(j, i) for i, inputs in enumerate(tape.inputs) for j in set(inputs) if j is not None]
-    for j, i in reversed(links):
+    arrows = _arrows(tape)
+    column = columns(len(tape), arrows)
+    return [column[j] - column[i] for j, i in arrows]
+
+
+def _arrows(tape: Tape) -> list[tuple[int, int]]:
+    return [(j, i) for i, inputs in enumerate(tape.inputs) for j in set(inputs) if j is not None]
+
+
+def depth_of(tape: Tape) -> int:
+    return max(columns(len(tape), _arrows(tape)))
+
+
+def columns(count: int, arrows: Sequence[tuple[int, int]]) -> list[int]:
+    """How far each of some boxes is from the results. `arrows` are in order of their heads."""
+    column = [0] * count
+    for j, i in reversed(arrows):
         column[j] = max(column[j], column[i] + 1)
-    return [column[j] - column[i] for j, i in links]
+    return column
 
 
 def around(tape: Tape, centres: Sequence[int], depth: int, keep: Sequence[int]) -> list[Box]:
@@ -51,33 +97,68 @@ def around(tape: Tape, centres: Sequence[int], depth: int, keep: Sequence[int]) 
 
 
 def fold(tape: Tape, keep: Sequence[int]) -> list[Box]:
-    """Few enough boxes to read. The root and the nodes in `keep` get boxes of their own."""
-    root = len(tape) - 1
+    """Few enough boxes to read. The roots and the nodes in `keep` get boxes of their own."""
     leaves = [i for i, op in enumerate(tape.ops) if op is None]
-    named = [i for i in range(len(tape)) if tape.own_label(i)]
     context = [j for i in keep[:6] if len(tape.inputs[i]) < 3 for j in tape.inputs[i]]
-    alone = {root, *keep, *(j for j in context if j is not None)}
-    alone.update(leaves if len(leaves) <= 6 else (), named if len(named) <= 10 else ())
-    boxes = _boxes(tape, alone)
-    if len(boxes) <= 4 and not tape.neurons:  # there is room to show how it starts and ends
-        results = [i for i, op in enumerate(tape.ops) if op is not None]
-        boxes = _boxes(tape, {*alone, *results[:2], *results[-2:]})
-    if len(boxes) <= _READABLE + len(keep):
+    alone = {*tape.roots, *keep, *(j for j in context if j is not None)}
+    alone.update(leaves if len(leaves) <= 6 else ())
+    for named in _labels_to_try(tape):
+        boxes = _boxes(tape, {*alone, *named})
+        if len(boxes) <= _READABLE + len(keep) + len(named):
+            break
+    alone.update(named)
+    if len(boxes) <= 4 and not any(box.title for box in boxes if tape.groups(box.members[0])):
+        results = [i for i, op in enumerate(tape.ops) if op is not None and not tape.neurons]
+        boxes = _boxes(tape, {*alone, *results[:2], *results[-2:]})  # how it starts and ends
+    if len(boxes) <= _READABLE + len(keep) + len(named):
         return boxes
-    return _cut(tape, boxes, [root], sorted(alone), 4, _READABLE)
+    return _cut(tape, boxes, tape.roots, sorted(alone), 4, _READABLE)
+
+
+def _labels_to_try(tape: Tape) -> list[list[int]]:
+    """The labelled nodes to show, and fewer in case those take too much room."""
+    in_layers = _network_groups(tape)[0]
+    named = [i for i in range(len(tape)) if tape.own_label(i) and i not in in_layers]
+    if len(named) > _READABLE:
+        named = [i for i in named if tape.ops[i]]
+    ends = [*named[:5], *named[-5:]]
+    return [named] if len(named) <= 10 else [named, ends] if len(named) <= _READABLE else [ends]
 
 
 def _boxes(tape: Tape, alone: Collection[int]) -> list[Box]:
-    keys, titles = _group(tape, alone)
+    groups = _users_groups(tape)
+    keys, titles = _group(tape, alone, groups)
     members: dict[Hashable, list[int]] = defaultdict(list)
     for i, key in enumerate(keys):
         members[("alone", i) if i in alone else key].append(i)
-    return [Box(nodes, titles[key] if len(nodes) > 1 else "") for key, nodes in members.items()]
+    boxes = []
+    for key, nodes in members.items():
+        path = groups.get(nodes[0], ())
+        is_one = len(nodes) == 1 and (not path or nodes[0] in alone)
+        boxes.append(Box(nodes, "" if is_one else titles[key], path if is_one else path[:-1]))
+    return boxes
 
 
-def _group(tape: Tape, alone: Collection[int]) -> tuple[list[Hashable], dict[Hashable, str]]:
+def _users_groups(tape: Tape) -> dict[int, tuple[str, ...]]:
+    """Each grouped node's group, as deep as there is room for. Weights join those who use them."""
+    paths = {i: path for i in range(len(tape)) if (path := tape.groups(i))}
+    distinct, depth = set(paths.values()), max(map(len, paths.values()), default=0)
+    while depth > 1 and len({path[:depth] for path in distinct}) > _READABLE:
+        depth -= 1
+    paths = {i: path[:depth] for i, path in paths.items()}
+    for i, op in enumerate(tape.ops if paths else ()):
+        if op is None and len(users := {paths.get(j, ()) for j in tape.consumers[i]}) == 1:
+            paths[i] = users.pop()
+    return {i: path for i, path in paths.items() if path}
+
+
+def _group(
+    tape: Tape, alone: Collection[int], groups: Mapping[int, tuple[str, ...]]
+) -> tuple[list[Hashable], dict[Hashable, str]]:
     """For each node a key that it shares with the nodes that do the same job, and their titles."""
     places, titles = _network_groups(tape)
+    places |= {i: ("group", path) for i, path in groups.items()}
+    titles |= {("group", path): clean(path[-1]) for path in set(groups.values())}
     head = _runs(tape, {*alone, *places})
     runs: dict[int, list[int]] = defaultdict(list)
     for i, last in enumerate(head):

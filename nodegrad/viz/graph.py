@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 
+import graphviz
+
+from nodegrad.support.words import plural
 from nodegrad.viz import style
 from nodegrad.viz.layout import Digraph
+from nodegrad.viz.rows import rows_for_a_slide
 from nodegrad.viz.scene import Link, Scene
 from nodegrad.viz.style import dot_label, number
 
+_BLANK = "______"
 _VERDICT_COLOURS = {"ok": style.GREEN, "wrong": style.ALARM, "kink": style.YELLOW}
 
 
-def to_dot(scene: Scene, grads: Sequence[float] | None, rankdir: str = "LR") -> Digraph:
+def to_dot(scene: Scene, grads: Sequence[float] | None, legend: bool = True) -> Digraph:
     """Box b is the node `n{b}`, its op circle `o{b}`, and link k the edge `e{k}`.
 
-    With no `grads`, the gradients are left blank.
+    With no `grads`, the gradients are left out.
     """
-    graph = style.blank_graph(
-        _legend(scene, grads), rankdir=rankdir, ranksep="0.25", nodesep="0.25"
-    )
+    lines = _legend(scene, grads) if legend else []
+    graph = style.blank_graph(lines, rankdir=scene.view.rankdir, ranksep="0.25", nodesep="0.25")
     if not scene.detailed:
         # Placing nodes takes long where one is used often, and a rough placing reads as well.
-        graph.attr(ranksep="0.45", nslimit="0.2" if len(scene.boxes) > 60 else "5")
+        graph.attr(ranksep="0.35", nslimit="0.2" if len(scene.boxes) > 60 else "5")
     if len(scene.links) > 600:
         graph.attr(splines="line", mclimit="0.2", nslimit="0.05", nslimit1="0.2")
         graph.node_attr["style"] = "filled"  # at this size, nobody sees the corners
@@ -31,24 +37,62 @@ def to_dot(scene: Scene, grads: Sequence[float] | None, rankdir: str = "LR") -> 
     scale = style.largest(grads or ())
     for b in range(len(scene.boxes)):
         _add_box(graph, scene, b, grads, scale)
+    _add_frames(graph, scene, range(len(scene.boxes)), 0, count())
     flows = [scene.flow(link, grads) if grads else 0.0 for link in scene.links]
-    widest = style.largest(flows)
+    widest, rows = style.largest(flows), rows_for_a_slide(scene)
     for k, link in enumerate(scene.links):
         look = arrow_look(flows[k], widest) if scene.report is None else {}
+        if link.source is not None and rows[link.source] != rows[link.target]:
+            look |= {"constraint": "false"}
         _add_link(graph, scene, k, link, look)
     return graph
 
 
 def has_circle(scene: Scene, b: int) -> bool:
     box = scene.boxes[b]
-    return scene.detailed and not box.title and scene.tape.ops[box.members[0]] is not None
+    is_result = scene.tape.ops[box.members[0]] is not None
+    return scene.detailed and is_result and not box.title and not box.weights
 
 
-def grad_text(scene: Scene, b: int, grads: Sequence[float]) -> str:
-    box = scene.boxes[b]
-    if box.title:
-        return f"|grad| ≤ {number(max(abs(grads[i]) for i in box.members))}"
-    return f"grad {number(grads[box.members[0]], signed=True)}"
+def weight_words(scene: Scene, i: int, position: int) -> tuple[int, str, str]:
+    """A weight on its sum's card: its node, and the words before and after its number."""
+    inputs, half = scene.tape.inputs[i], len(scene.tape.inputs[i]) // 2
+    weight = inputs[position]
+    assert weight is not None
+    if position >= half:
+        return weight, f"+ ({scene.value_prefix(weight)}", ")"
+    j = inputs[position + half]
+    weighed = scene.label(j) if j is not None else ""
+    weighed = weighed or number(scene.tape.operands[i][position + half])
+    return weight, f"{'+ ' * (position > 0)}({scene.value_prefix(weight)}", f") × {weighed}"
+
+
+def _grad_text(scene: Scene, nodes: Sequence[int], grads: Sequence[float] | None) -> str:
+    if scene.view.show == "values":
+        return f"grad {_BLANK}"
+    if not grads:
+        return ""
+    if len(nodes) > 1:
+        return f"|grad| ≤ {number(max(abs(grads[i]) for i in nodes))}"
+    return f"grad {number(grads[nodes[0]], signed=True)}"
+
+
+def _add_frames(
+    graph: Digraph, scene: Scene, boxes: Iterable[int], depth: int, numbers: Iterator[int]
+) -> None:
+    inner: dict[str, list[int]] = defaultdict(list)
+    for b in boxes:
+        if len(frame := scene.boxes[b].frame) > depth:
+            inner[frame[depth]].append(b)
+    for name, members in inner.items():
+        look = {"style": "rounded,dashed", "color": style.GREY, "fontsize": "13"}
+        cluster = Digraph(f"cluster{next(numbers)}", graph_attr=look)
+        cluster.attr(label=dot_label([style.clean(name)]))
+        for b in members:
+            for part in "no"[: 1 + has_circle(scene, b)]:
+                cluster.node(f"{part}{b}")
+        _add_frames(cluster, scene, members, depth + 1, numbers)
+        graph.subgraph(cluster)
 
 
 def box_colours(scene: Scene, b: int, grads: Sequence[float], scale: float) -> tuple[str, str]:
@@ -70,23 +114,28 @@ def _add_box(
     i = box.members[0]
     look: dict[str, str] = {}
     if box.title:
-        lines, count = box.title.split("\n"), f"{len(box.members):,}"
-        lines += [f"{count} nodes"] * (count not in box.title.split())
+        lines, size = box.title.split("\n"), f"{len(box.members):,}"
+        lines += [plural(len(box.members), "node")] * (size not in box.title.split())
         look |= {"shape": "box3d", "style": "filled", "margin": "0.16,0.12"}
     else:
-        label = scene.label(i)
-        lines = [f"{label} = " * bool(label) + number(scene.values[i])]
-        if scene.tape.ops[i] and not scene.detailed:
+        lines = [scene.value_prefix(i) + number(scene.values[i])]
+        if scene.tape.ops[i] and not (scene.detailed or scene.is_partial or box.weights):
             lines.insert(0, scene.op_text(i))
-        if i == len(scene.tape) - 1:
+        if i in scene.tape.roots:
             look["penwidth"] = "2.5"
     if scene.report is not None:
-        verdict_lines, verdict_look = _verdict(scene, b)
+        verdict_lines, verdict_look = verdict(scene, b)
         lines, look = lines + verdict_lines, look | verdict_look
-    elif grads:
-        lines.append(grad_text(scene, b, grads))
+    elif grad := _grad_text(scene, box.members, grads):
+        lines.append(grad)
+    if scene.report is None and grads:
         look["fillcolor"], look["color"] = box_colours(scene, b, grads, scale)
-    graph.node(f"n{b}", dot_label(lines), id=f"n{b}", **look)
+    terms = []
+    for j, before, after in (weight_words(scene, i, position) for position in box.weights):
+        term = before + number(scene.values[j]) + after
+        terms.append(",  ".join(filter(None, [term, _grad_text(scene, [j], grads)])))
+    label = graphviz.nohtml(dot_label(terms, "\\l") + dot_label(lines))
+    graph.node(f"n{b}", label, id=f"n{b}", **look)
     if has_circle(scene, b):
         _add_circle(graph, scene, b)
 
@@ -95,7 +144,7 @@ def _add_circle(graph: Digraph, scene: Scene, b: int) -> None:
     (i,) = scene.boxes[b].members
     bad_rule = i in scene.culprits and i in scene.rows and scene.rows[i].fault == "rule"
     text, colour = scene.op_text(i), style.ALARM if bad_rule else style.DARK
-    look = {"fillcolor": colour, "color": colour, "fontcolor": "white", "margin": "0.02"}
+    look = {"fillcolor": colour, "color": colour, "fontcolor": style.WHITE, "margin": "0.02"}
     look |= {"shape": "circle" if len(text) <= 4 else "ellipse", "width": "0.33", "height": "0.33"}
     if len(scene.tape.inputs[i]) <= 3:  # a long sum has no order that is worth crossings
         look["ordering"] = "in"
@@ -118,15 +167,20 @@ def _add_link(graph: Digraph, scene: Scene, k: int, link: Link, look: dict[str, 
         graph.edge(f"c{k}", target, id=f"e{k}", color="#B6BBC4")
         return
     if circle:
-        look = look | {"label": dot_label([f" ∂ {number(scene.partials(i)[position])} "])}
+        slope = _BLANK if scene.view.show == "values" else number(scene.partials(i)[position])
+        look = look | {"label": dot_label([f" ∂ {slope} "])}
     if len(scene.tape.inputs[i]) == 1:
         look = look | {"weight": "4"}  # keeps an activation level with its sum
-    if scene.detailed and graph.graph_attr["rankdir"] == "LR":
+    elif len(scene.tape.consumers[scene.boxes[link.source].members[0]]) < 3:
+        look = look | {"weight": "2"}  # so that a much-used node does not pull its users to it
+    if scene.boxes[link.target].weights and scene.view.rankdir == "LR":
+        look = look | {"headport": "w", "minlen": "2"}
+    if scene.detailed and scene.view.rankdir == "LR":
         look = look | {"tailport": "e"}  # a rounded corner would leave a gap
     graph.edge(f"n{link.source}", target, id=f"e{k}", **look)
 
 
-def _verdict(scene: Scene, b: int) -> tuple[list[str], dict[str, str]]:
+def verdict(scene: Scene, b: int) -> tuple[list[str], dict[str, str]]:
     """A checked box's last lines, and its look. The words alone tell all that the colours do."""
     box = scene.boxes[b]
     rows = [scene.rows[i] for i in box.members if i in scene.rows]
@@ -134,7 +188,7 @@ def _verdict(scene: Scene, b: int) -> tuple[list[str], dict[str, str]]:
     counts = {
         v: sum(row.verdict == v for row in rows) for v in ("wrong", "unresolved", "kink", "ok")
     }
-    worst = next((verdict for verdict, count in counts.items() if count), "")
+    worst = next((word for word, n in counts.items() if n), "")
     if box.title:
         lines = [f"{n:,} {v.upper() if v != 'ok' else v}" for v, n in counts.items() if n]
         lines += [f"{culprits:,} CULPRIT{'S' * (culprits > 1)}"] if culprits else []
@@ -165,12 +219,16 @@ def _legend(scene: Scene, grads: Sequence[float] | None) -> list[str]:
         lines = [scene.report.headline]
         for remark in scene.report.remarks[:2]:
             lines += textwrap.wrap(remark, 110, max_lines=4)
+    elif scene.view.show == "values":
+        lines = ["Fill in the blanks, starting from the result."]
     elif grads:
         lines = ["Orange: positive gradient.  Blue: negative.  Darker fill, thicker edge: larger."]
     else:
         lines = ["No backward pass yet, so no gradients."]
     if scene.detailed and scene.links:
         lines.append("∂ is the local derivative: the result’s grad × ∂ flows back along that edge.")
+    if scene.is_partial:
+        lines.append("Only labelled nodes are shown. An arrow stands for all paths between two.")
     if scene.hidden:
         lines.append(
             f"{scene.hidden:,} of {len(scene.tape):,} nodes are folded into the square boxes."

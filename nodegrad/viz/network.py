@@ -21,7 +21,9 @@ _MOST_NUMBERED = 6  # weights between two columns that leave room for their numb
 
 def network_dot(model: Module, loss: Value | None, sample: int) -> Digraph:
     layers = layers_of(model)
-    if not layers or any(len(a) != len(b[0].w) for a, b in pairwise(layers)):
+    drawn = {p for layer in layers for neuron in layer for p in neuron.parameters()}
+    is_stack = all(len(a) == len(b[0].w) for a, b in pairwise(layers))
+    if not layers or not is_stack or not drawn.issuperset(model.parameters()):
         raise ValueError("this model is not one stack of layers: draw its loss instead")
     notes = _Readings(layers, loss, sample) if loss is not None else None
     columns = [_shown(size) for size in (len(layers[0][0].w), *map(len, layers))]
@@ -67,7 +69,7 @@ def _shown(size: int) -> list[int | None]:
 def _plain(k: int, n: int) -> tuple[list[str], dict[str, str]]:
     look = {"shape": "circle", "fixedsize": "true", "width": "0.5", "fontsize": "10"}
     if k:
-        look |= {"fillcolor": style.DARK, "color": style.DARK, "fontcolor": "white"}
+        look |= {"fillcolor": style.DARK, "color": style.DARK, "fontcolor": style.WHITE}
     return [str(n) if k else f"x[{n}]"], look
 
 
@@ -95,7 +97,12 @@ def _add_weights(
 def _text(
     graph: Digraph, name: str, lines: list[str], spot: tuple[float, float], size: str = "12"
 ) -> None:
-    look = {"fillcolor": "white", "color": "white", "fontcolor": style.DARK, "fontsize": size}
+    look = {
+        "fillcolor": style.WHITE,
+        "color": style.WHITE,
+        "fontcolor": style.DARK,
+        "fontsize": size,
+    }
     look |= {"width": "0", "height": "0", "margin": "0.03,0.01"}
     graph.node(name, dot_label(lines), pos=_pinned(spot), **look)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -168,17 +169,26 @@ def plot_slope(f: Callable[[Any], Any], x: float, step: float = 0.5, ax: Any = N
     return ax
 
 
-def plot_gradients(model: Module, ax: Any = None) -> Any:
-    """The size of the weights' `.grad` in each layer: where gradients vanish or explode."""
-    grads = [np.array([w.grad for n in layer for w in n.w]) for layer in layers_of(model)]
-    if not any(layer.any() for layer in grads):
-        raise ValueError(
-            "the model's layers have no gradients (fit leaves them at 0): call loss.backward()"
-        )
+def plot_gradients(subject: Module | Sequence[Any], ax: Any = None) -> Any:
+    """The size of `.grad` in each layer of a model, or at each step of a list of nodes.
+
+    That shows where gradients vanish or explode. A step may itself be a list, as a state is.
+    """
+    is_model = isinstance(subject, Module)
+    if isinstance(subject, Module):
+        subject = [[w for neuron in layer for w in neuron.w] for layer in layers_of(subject)]
+    grads = [np.array([x.grad for x in np.array(step, dtype=object).flat]) for step in subject]
+    if not any(step.any() for step in grads):
+        raise ValueError("there are no gradients (fit leaves them at 0): call loss.backward()")
     ax = _axes(ax)
     numbers = np.arange(len(grads)) + 1
-    ax.bar(numbers, [np.sqrt(np.mean(layer**2)) for layer in grads], color=NEGATIVE, log=True)
-    ax.set(xlabel="layer", xticks=numbers, ylabel="root mean square of the weights’ gradients")
+    sizes = [math.hypot(*step) / len(step) ** 0.5 for step in grads]
+    ax.bar(numbers, sizes, color=NEGATIVE, log=True)
+    ax.locator_params(axis="x", integer=True)
+    whose = "weights’ " * is_model
+    ax.set(
+        xlabel="layer" if is_model else "step", ylabel=f"root mean square of the {whose}gradients"
+    )
     return ax
 
 

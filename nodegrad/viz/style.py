@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import colorsys
 import math
 import re
 from collections.abc import Iterable
@@ -14,7 +15,8 @@ FONT = "Arial"
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 POSITIVE, NEGATIVE, GREEN, YELLOW, PURPLE = "#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7"
 INK, DARK, GREY, PALE, ALARM = "#111827", "#374151", "#6B7280", "#F3F4F6", "#A3123A"
-CULPRIT = {"fillcolor": ALARM, "fontcolor": "white", "color": INK, "peripheries": "2"}
+WHITE = "#FFFFFF"
+CULPRIT = {"fillcolor": ALARM, "fontcolor": WHITE, "color": INK, "peripheries": "2"}
 
 _GLYPHS = {"*": "×", "/": "÷", "-": "−", "neg": "−", "**": "^", "sum": "Σ", "dot": "Σ×"}
 _GLYPHS |= {"sigmoid": "σ", "sqrt": "√", "maximum": "max", "minimum": "min"}
@@ -26,11 +28,12 @@ def glyph(symbol: str) -> str:
     return _GLYPHS.get(symbol, symbol)
 
 
-def number(x: float, signed: bool = False) -> str:
-    """Three significant figures, with a true minus sign."""
+def number(x: float, signed: bool = False, figures: int = 3) -> str:
+    """With a true minus sign."""
     if x == 0:
         return "0"
-    text = format(x, ("+" if signed else "") + (".0f" if 999.5 <= abs(x) < 1e4 else ".3g"))
+    is_whole = 999.5 <= abs(x) < 1e4 and figures == 3
+    text = format(x, "+" * signed + (".0f" if is_whole else f".{figures}g"))
     digits, _, power = text.partition("e")
     return (f"{digits}e{int(power)}" if power else text).replace("-", "−").replace("inf", "∞")
 
@@ -65,6 +68,18 @@ def tint(colour: str, strength: float) -> str:
     return "#" + bytes(round(255 - strength * (255 - c)) for c in channels).hex().upper()
 
 
+def darkened(colour: str) -> str:
+    """The same hue for a dark background: what was light is dark, and what was dark is light."""
+    hue, lightness, saturation = colorsys.rgb_to_hls(*(c / 255 for c in bytes.fromhex(colour[1:])))
+    channels = colorsys.hls_to_rgb(hue, 0.97 - 0.89 * lightness, saturation * 0.85)
+    return "#" + bytes(round(255 * c) for c in channels).hex().upper()
+
+
+def dark_dot(source: str) -> str:
+    """A quote in a label is escaped, so only our own attributes can match."""
+    return re.sub(r'(?<=color=")#[0-9A-F]{6}', lambda match: darkened(match[0]), source)
+
+
 def card_colours(gradient: float, scale: float) -> tuple[str, str]:
     """The fill and the outline of a card."""
     colour = sign_colour(gradient)
@@ -74,7 +89,7 @@ def card_colours(gradient: float, scale: float) -> tuple[str, str]:
 def blank_graph(legend: Iterable[str], **attributes: str) -> Digraph:
     text = {"fontname": FONT, "fontcolor": DARK}
     return Digraph(
-        graph_attr={"bgcolor": "white", "pad": "0.25", "fontsize": "11", **text}
+        graph_attr={"bgcolor": WHITE, "pad": "0.25", "fontsize": "11", **text}
         | {"label": dot_label(["", *legend], "\\l"), "labeljust": "l", **attributes},
         node_attr={"shape": "box", "style": "rounded,filled", "fillcolor": PALE, "color": GREY}
         | {"fontname": FONT, "fontcolor": INK, "fontsize": "12", "margin": "0.14,0.07"},

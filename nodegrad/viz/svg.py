@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 
 from nodegrad.viz.style import FONT
 
-FONTS = f"{FONT}, Helvetica, sans-serif"
+FONTS = f"{FONT}, Helvetica, Liberation Sans, sans-serif"
 
 # Graphviz escapes every "<" in text, so these can only match its own markup.
 _TITLED = re.compile(r'(<g id="([^"]*)"[^>]*>)\s*<title>[^<]*</title>')

@@ -44,6 +44,8 @@ _DETACH = _constant_op("detach", lambda m, x: x, 1)
 class Recording(Watcher):
     """The nodes that a function makes, in order."""
 
+    is_compiling = True
+
     def __init__(self) -> None:
         self.nodes: list[Value] = []
         self.copies: dict[Value, Value] = {}  # leaves that take their number from another node
@@ -85,7 +87,7 @@ class Recording(Watcher):
         positions = [tape.index[x] for x in variables]
         if has_closure(variables):
             raise CannotCompile("a parameter has a _backward closure of its own")
-        return Lowered(tape, len(lanes), len(shared) + len(outside), positions, _expand), outside
+        return Lowered(tape, len(lanes), len(shared) + len(outside), positions, expand_op), outside
 
     def apply(self, op: Op, operands: Sequence[Any], proceed: Callable[..., Any]) -> Any:
         try:
@@ -163,7 +165,7 @@ def _as_output(x: Any) -> Value:
     return x.node if isinstance(x, StandIn) else as_node(x, None)
 
 
-def _expand(op: Op, function: Callable[..., Any], numbers: Sequence[float]) -> Tape:
+def expand_op(op: Op, function: Callable[..., Any], numbers: Sequence[float]) -> Tape:
     leaves, recording = [as_node(number, None) for number in numbers], Recording()
     try:
         through_poles(lambda: recording.run(lambda: [function(*map(StandIn, leaves))]))
