@@ -85,9 +85,7 @@ def main():
         verdict = f"{goal} s" + ("" if time < goal else ", missed")
         print(f"| {name} | {len(ng.nodes(root)):,} | {boxes} | {duration(time)} | {verdict} |")
     slowest = max(page_time(root) for root, _ in list(graphs.values())[2:])
-    print(
-        f"\nThe slowest of the large pages opens and searches in {duration(slowest)} (goal: 2 s)."
-    )
+    print(f"\nThe slowest large page opens and searches in {duration(slowest)} (goal: 2 s).")
 
 
 if __name__ == "__main__":

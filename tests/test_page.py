@@ -219,6 +219,22 @@ def test_the_quiz_asks_first_and_keeps_the_score(student):
     assert student.reads("#score") == "Score: 1 of 2"
 
 
+def test_sensible_answers_are_right(student):
+    student.open(parabola(), quiz=True)
+    right = [["-0.12", -0.125], ["−.13", -0.125], ["1,200", 1200], ["1/3", 0.3333], ["0", 0]]
+    wrong = [["0.1", 0.125], ["1", -1], ["0,120", 120], ["0", 1e-5], ["5", math.inf]]
+    marks = student.page.evaluate("cases => cases.map((pair) => mark(...pair))", right + wrong)
+    assert marks == [True] * len(right) + [False] * len(wrong)
+
+
+def test_a_tiny_value_can_be_nudged(student):
+    student.open((Value(1e-12) + 1) ** 2 + Value(1e-9).log())
+    student.press("#edit")
+    student.press("#nudge")
+    shown = student.page.locator(".leaf output").all_text_contents()
+    assert shown == ["grad +2, nudged +2", "grad +1e9, nudged +1e9"]
+
+
 def test_the_mouse_pans_zooms_and_drags_a_value(student):
     student.open(parabola())
     mouse, start = student.page.mouse, student.place("#n0-shape")

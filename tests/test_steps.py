@@ -6,6 +6,7 @@ import re
 from statistics import NormalDist
 
 import pytest
+from micrograd import engine as micrograd
 from reference import OPS, points, random_graph
 
 import nodegrad as ng
@@ -89,6 +90,26 @@ def test_a_closure_that_overwrites_is_told_as_it_ran():
     double = V(6.0, (x,), "double")
     double._backward = lambda: setattr(x, "grad", 2 * double.grad)
     assert "Its closure takes ∂L/∂x from 1 to 2" in lines(double + x)
+
+
+def test_someone_elses_rules_are_told_as_they_ran():
+    class Overwriting(micrograd.Value):
+        def double(self):
+            out = Overwriting(2 * self.data, (self,), "double")
+            out._backward = lambda: setattr(self, "grad", 2 * out.grad)
+            return out
+
+    x = Overwriting(3.0)
+    root = x.double() + x
+    assert "Its closure takes ∂L/∂leaf#0 from 1 to 2" in lines(root)
+    assert "multiply#1 = 3 × 3 = 9" in lines(x * x) and ng.draw(x * x, quiz=True).html
+    with pytest.raises(ValueError, match="cannot set a quiz"):
+        ng.draw(root, quiz=True).html  # noqa: B018
+
+
+def test_names_in_a_formula_cannot_be_misread():
+    said = "\n".join(lines(V(2.0, label="L") / V(4.0, label="a+b") + V(1.0, label="L")))
+    assert "∂J/∂L#0 = " in said and "1 / (a+b) = " in said
 
 
 def test_a_picture_with_hidden_parts_plays_in_order():

@@ -70,7 +70,7 @@ class FloatSweep(Sweep):
         return self.flows[edge]
 
     def visit(self, i: int) -> None:
-        if i not in self.tape.closures:
+        if i not in self.tape.users_rules:
             return super().visit(i)
         involved: list[Any] = [i, *self.inputs[i]]
         before = [self.totals[j] or ARRIVED_ZERO if j in self.totals else 0.0 for j in involved]

@@ -131,11 +131,15 @@ def _boxes(tape: Tape, alone: Collection[int]) -> list[Box]:
     members: dict[Hashable, list[int]] = defaultdict(list)
     for i, key in enumerate(keys):
         members[("alone", i) if i in alone else key].append(i)
-    boxes = []
+    boxes: list[Box] = []
     for key, nodes in members.items():
         path = groups.get(nodes[0], ())
         is_one = len(nodes) == 1 and (not path or nodes[0] in alone)
         boxes.append(Box(nodes, "" if is_one else titles[key], path if is_one else path[:-1]))
+    frames = {box.frame for box in boxes}
+    for box in boxes:  # the rest of a group belongs in the frame around its parts
+        if (path := groups.get(box.members[0], ())) in frames:
+            box.frame = path
     return boxes
 
 

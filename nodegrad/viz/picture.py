@@ -171,6 +171,8 @@ class Picture:
             raise ValueError("a worksheet has no steps: for a page that asks, pass quiz=True")
         scene = self._scene.as_it_ran()
         story = Story(scene, may_be_live=is_page and not self._quiz)
+        if self._quiz and scene.tape.is_foreign and not story.is_by_the_book():
+            raise ValueError("your class gives wrong gradients, so it cannot set a quiz: check it")
         # A report's legend would tell the end of the story first.
         source = to_dot(scene, story.final, legend=scene.report is None).source
         return svg.parse(self._svg_of(source, {})), story

@@ -63,6 +63,7 @@ class Scene:
         self.has_grads = any(g for g, op in zip(self.grads, tape.ops, strict=True) if op)
         self.has_grads |= any(self.grads[i] for i in tape.roots)
         self.names_all = report is not None  # where words point to a node, its card has its name
+        self.tells_apart = False  # the nodes that share a label
         rows = report.rows if report is not None else []
         self.rows = {tape.index[row.node]: row for row in rows if row.node in tape.index}
         blamed = report.culprits if report is not None else []
@@ -146,7 +147,7 @@ class Scene:
     def as_it_ran(self) -> Scene:
         """For the page: each node has a name, and the number that the forward pass used."""
         scene = copy.copy(self)
-        scene.names_all, scene.values = True, self.values.copy()
+        scene.names_all, scene.tells_apart, scene.values = True, True, self.values.copy()
         for inputs, operands in zip(self.tape.inputs, self.tape.operands, strict=True):
             for j, used in zip(inputs, operands, strict=True):
                 if j is not None:
@@ -180,7 +181,10 @@ class Scene:
         return f"{constant} {symbol}" if inputs[0] is None else f"{symbol} {constant}"
 
     def label(self, i: int) -> str:
-        return clean(self.tape.name(i) if self.names_all else self.tape.label(i))
+        label = self.tape.label(i)
+        if self.tells_apart and label and len(self.tape.directory.labelled[label]) > 1:
+            return f"{clean(label)}#{i}"
+        return clean(self.tape.name(i) if self.names_all else label)
 
     def value_prefix(self, i: int) -> str:
         return f"{label} = " if (label := self.label(i)) else ""

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from nodegrad.engine.ops import DOT, SUM, split_dot
+from nodegrad.engine.ops import DOT, NEG, SUM, split_dot
 from nodegrad.viz.scene import Scene
 from nodegrad.viz.steps.ledger import Book, Ledger
 from nodegrad.viz.style import clean, glyph, number
@@ -66,23 +66,33 @@ class Captions:
     def __init__(self, scene: Scene, ledger: Ledger, values: Sequence[int]) -> None:
         self.scene, self.tape, self.ledger, self.values = scene, scene.tape, ledger, values
         roots = self.tape.roots
-        self.loss = (clean(self.tape.label(roots[0])) if len(roots) == 1 else "") or "L"
+        is_labelled = len(roots) == 1 and self.tape.label(roots[0])
+        free = next((name for name in "LJEC" if name not in self.tape.directory.labelled), "root")
+        self.loss = self.name(roots[0]) if is_labelled else free
+
+    def name(self, i: int) -> str:
+        """A label such as a+b needs brackets inside a formula."""
+        label = self.scene.label(i)
+        return f"({label})" if re.search(r"[-+−*×·/÷^ ]", label) else label
 
     def derivative(self, i: int) -> str:
-        return f"∂{self.loss}/∂{self.scene.label(i)}"
+        return f"∂{self.loss}/∂{self.name(i)}"
 
     def start(self) -> Text:
-        names = " + ".join(map(self.scene.label, self.tape.roots[:6]))
+        names = " + ".join(map(self.name, self.tape.roots[:6]))
         names += " + …" * (len(self.tape.roots) > 6)
         if names == self.loss:
             return Text([f"Backpropagation starts at {names}: ∂{names}/∂{names} = 1."])
-        return Text([f"Backpropagation starts at L = {names}: ∂L/∂L = 1."])
+        loss = self.loss
+        return Text([f"Backpropagation starts at {loss} = {names}: ∂{loss}/∂{loss} = 1."])
 
     def forward(self, i: int) -> Text:
         op, count = self.tape.ops[i], len(self.tape.inputs[i])
         assert op is not None
         symbol = glyph(op.symbol)
         xs = [self._slot(Book.operand, i, k) for k in range(count if count < 14 else 4)]
+        if symbol in _INFIX and count == 1 and op is not NEG:  # x * x, of a class that keeps a set
+            xs, count = xs * 2, 2
         start, end = self.scene.value_prefix(i), (" = ", (self.values[i], "plain"))
         terms: list[Sequence[int]] = [[x] for x in xs]
         if op is DOT and len(xs) == count:
@@ -107,10 +117,10 @@ class Captions:
         self.ledger.visit([i])
         lines = []
         for k, j in shown:
-            if i in self.tape.closures:
+            flow = self._slot(Book.flow, i, k)
+            if i in self.tape.users_rules and not self._is_textbook(i, k, arriving, flow):
                 lines.append(self.closure(j, held[j], self._slot(Book.grad, j)))
                 continue
-            flow = self._slot(Book.flow, i, k)
             total = self.ledger.total(held[j], flow)
             terms = [[held[j]], [flow]]
             running = Text(
@@ -122,6 +132,12 @@ class Captions:
             lines.append(Text([f"The same goes for its other {len(used) - len(shown):,} inputs."]))
         return lines
 
+    def _is_textbook(self, i: int, k: int, arriving: int, flow: int) -> bool:
+        """Whether the user's own code has added gradient × partial, and done nothing else."""
+        numbers = self.ledger.numbers
+        expected = numbers[arriving] * self.scene.partials(i)[k]
+        return i not in self.tape.closures and math.isclose(numbers[flow], expected, abs_tol=1e-14)
+
     def closure(self, j: int, before: int, after: int) -> Text:
         words = f"Its closure takes {self.derivative(j)} from "
         return Text([words, (before, "plain"), " to ", (after, "plain")])
@@ -130,7 +146,7 @@ class Captions:
         upstream, partial = self.derivative(i), self._slot(Book.partial, i, k)
         sign = "+=" if len(self.tape.consumers[j]) > 1 else "="
         words = f"{self.derivative(j)} {sign} {upstream} · "
-        words += f"∂{self.scene.label(i)}/∂{self.scene.label(j)} = "
+        words += f"∂{self.name(i)}/∂{self.name(j)} = "
         words += f"{upstream} · {rule} = " if (rule := self._rule(i, k)) else ""
         factors = [self.ledger.numbers[slot] for slot in (arriving, partial)]
         if math.isnan(math.prod(factors)) and not self.ledger.numbers[flow]:
@@ -148,11 +164,11 @@ class Captions:
         if op is DOT and position == 2 * half:
             return "1"
         order = [position, (position + half) % max(2 * half, 1)] if op.gradient else range(3)
-        names = {"r": self.scene.label(i)}
+        names = {"r": self.name(i)}
         for letter, k in zip("xyz", order[: max(len(inputs), 1)], strict=False):
             j, constant = inputs[k], self.tape.operands[i][k]
             text = number(constant) if constant >= 0 else f"({number(constant)})"
-            names[letter] = text if j is None else self.scene.label(j)
+            names[letter] = text if j is None else self.name(j)
         rule = op.written.split("; ")[0 if op.gradient else position]
         written = re.sub(r"(?<![a-z])[xyzr](?![a-z])", lambda match: names[match[0]], rule)
         return f"({written})" if re.search(r"^−| [−+] ", rule) else written

@@ -34,12 +34,17 @@ function render(text, numbers) {
 
 // An answer is right within 1%, or if it is the true number rounded to two figures or more.
 function mark(answer, truth) {
-  const text = answer.replace(/\s/g, "").replaceAll("−", "-").replaceAll(",", ".");
+  const text = answer.replace(/\s/g, "").replaceAll("−", "-").replace("∞", "Infinity");
+  const inThousands = text.replace(/(?<=^[-+]?[1-9][\d,]*),(?=\d{3}\b)/g, "");
+  const readings = [text.replaceAll(",", "."), inThousands].map(quotient).filter((x) => !Number.isNaN(x));
+  const rounded = [1 - 1e-9, 1 + 1e-9].map((tie) => Number((truth * tie).toPrecision(2)));
+  const isRight = (x) => rounded.includes(x) || Math.abs(x / truth - 1) <= 0.01 || Math.abs(x - truth) < 1e-12;
+  return readings.length ? readings.some(isRight) : null;
+}
+
+function quotient(text) {
   const [above, below = 1, extra] = text.split("/").map((part) => (part ? Number(part) : NaN));
-  const given = text.includes("∞") ? Number(text.replace("∞", "Infinity")) : above / below;
-  if (Number.isNaN(given) || extra !== undefined) return null;
-  const isRounded = given === Number(truth.toPrecision(2));
-  return isRounded || Math.abs(given - truth) <= 0.01 * Math.abs(truth) + 1e-12;
+  return extra === undefined ? above / below : NaN;
 }
 
 const signColour = (x) => (x > 0 ? [213, 94, 0] : x < 0 ? [0, 114, 178] : [107, 114, 128]);

@@ -80,7 +80,8 @@ class Player {
     const { at, question } = this;
     const lines = question ? [] : this.steps[at].lines.map((line) => render(line, this.numbers));
     byId("title").textContent = question ? "Your turn" : this.steps[at].title;
-    byId("lines").textContent = lines.join("\n");
+    const isUndefined = at === this.last && this.numbers.some(Number.isNaN) && this.data.program;
+    byId("lines").textContent = isUndefined ? "Some numbers have no value here." : lines.join("\n");
     byId("question").hidden = !question;
     byId("asked").textContent = question?.[0] ?? "";
     byId("score").textContent = this.asked ? `Score: ${this.right} of ${this.asked}` : "";

@@ -121,15 +121,18 @@ class Editor {
 
   nudged(k) {
     const x = this.leaves[k];
-    const step = 1e-5 * (Math.abs(x) || 1);
     const at = (to) => this.loss(run(this.data.program, this.leaves.with(k, to)));
+    // A step in proportion to a tiny x may be lost in the rounding of the loss.
+    const isLost = Math.abs(at(x * (1 + 1e-5)) - at(x)) <= 1e-8 * Math.abs(at(x));
+    const step = 1e-5 * (isLost ? Math.max(Math.abs(x), 1) : Math.abs(x));
     return (at(x + step) - at(x - step)) / (2 * step);
   }
 
   draw() {
     const { numbers } = this.player;
     const loss = this.loss(numbers);
-    const trouble = numbers.every(Number.isFinite) ? "" : " Some op is outside its domain here.";
+    const why = this.losses.length ? " Try a lower rate." : " Some op has no value here.";
+    const trouble = numbers.every(Number.isFinite) ? "" : why;
     const after = this.losses.length ? ` after ${this.losses.length - 1} steps` : "";
     byId("notice").textContent = `${this.data.loss} = ${written(loss, false, 6)}${after}.${trouble}`;
     const isNudging = byId("nudge").ariaPressed === "true";

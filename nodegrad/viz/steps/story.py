@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nodegrad.support.words import plural
+from nodegrad.engine.op import TABLE
+from nodegrad.graph.sweep import Sweep
+from nodegrad.support.words import listing, plural
 from nodegrad.viz import graph, style
 from nodegrad.viz.scene import Scene
 from nodegrad.viz.steps.captions import Captions, Part, Text
@@ -114,8 +116,9 @@ class Story:
         return len(turn.nodes) == 1 and not self.scene.boxes[turn.box].title
 
     def _name(self, turn: Turn) -> str:
-        box = self.scene.boxes[turn.box]
-        return style.clean(box.title, 200) or self.scene.label(box.members[0])
+        boxes = (self.scene.boxes[b] for b in self._boxes_of(turn.nodes) or [turn.box])
+        names = [style.clean(x.title, 200) or self.scene.label(x.members[0]) for x in boxes]
+        return listing(names, 3)
 
     def _forward(self, turn: Turn) -> Step:
         words = f"{self._name(turn)}: {plural(len(turn.nodes), 'node')} computed."
@@ -155,6 +158,19 @@ class Story:
             line = self.captions.closure(i, before, after)
             self.steps.append(step := Step("Backward", [line], self.scene.box_of[i]))
             self._show(step, [i], [])
+
+    def is_by_the_book(self) -> bool:
+        """Whether the gradients are those of the ops' own rules, as far as the table has them."""
+        tape = self.tape
+
+        def partials(i: int) -> Sequence[float]:
+            op = tape.ops[i]
+            is_known = op and i not in tape.closures and op.name in TABLE
+            return op.float_partials(tape.operands[i], tape.inputs[i]) if op and is_known else ()
+
+        known = Sweep(tape.inputs, lambda i: partials(i) or tape.partials(i))
+        true = known.run((root, 1.0) for root in tape.roots)
+        return all(math.isclose(true.get(i, 0), x, abs_tol=1e-12) for i, x in enumerate(self.final))
 
     def _is_stray(self, i: int | None) -> bool:
         """Whether a culprit's gradient is complete, and is itself what is wrong."""
@@ -197,12 +213,17 @@ class Story:
             for b in self._boxes_of(complete):
                 if not any(self.uses_left[i] for i in scene.boxes[b].members):
                     step.edits += _verdict(b, is_shown=True)
-            rows = [scene.rows[i] for i in complete if i in scene.rows]
-            verdicts = ", ".join(f"{style.clean(row.name)} {row.verdict}" for row in rows[:4])
+            rows = [i for i in complete if i in scene.rows]
+            verdicts = "; ".join(map(self._finding, rows[:4]))
             step.lines += [Text([f"The check finds: {verdicts}."])] if 0 < len(rows) <= 4 else []
             return
         for b in self._boxes_of(changed):
             step.edits += self._card(b)
+
+    def _finding(self, i: int) -> str:
+        row = self.scene.rows[i]
+        words = f"{self.scene.label(i)} has {style.number(row.analytic)}, {row.verdict}"
+        return words + ", but its rule is at fault" * (row.fault == "rule")
 
     def _card(self, b: int) -> list[Edit]:
         box = self.scene.boxes[b]
