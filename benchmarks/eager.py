@@ -9,6 +9,7 @@ import tracemalloc
 
 import micrograd.engine
 import micrograd.nn
+import numpy as np
 from timing import duration, heading, row, seconds
 from workloads import expression, handwritten_net, handwritten_weights, samples, squared_loss
 
@@ -58,6 +59,33 @@ def compare(work, steps, goal=None):
     row(work, ours, "micrograd", theirs, goal)
 
 
+def array_step(model, count):
+    """The same net and loss as `mlp_step`, written in NumPy."""
+    points, labels = map(np.array, samples(count))
+    state = model.state_dict().values()
+    arrays = [ng.array(numbers.T) for numbers in state]
+
+    def step():
+        for array in arrays:
+            array.grad = 0
+        h = points
+        for W, b in zip(arrays[::2], arrays[1::2], strict=True):
+            z = h @ W + b
+            h = z if b is arrays[-1] else np.maximum(z, 0)
+        np.mean((h[:, 0] - labels) ** 2).backward()
+        return arrays
+
+    return step
+
+
+def compare_arrays(sizes, count):
+    model = nn.MLP(2, sizes, seed=0)
+    steps = array_step(model, count), training_step(model, model.parameters(), count)
+    assert math.isclose(steps[0]()[0][0, 0].grad, steps[1]()[0].grad)
+    ours, theirs = seconds(*steps, span=0.5)
+    row(f"`X @ W` for the layers {sizes}, {count} samples", ours, "`nn.MLP`", theirs, 1)
+
+
 def peak_bytes(step):
     gc.collect()
     tracemalloc.start()
@@ -91,9 +119,12 @@ def main():
     for sizes, count, goal in (([16, 16, 1], 100, 60), ([4, 1], 4, None), ([64, 32, 1], 20, None)):
         steps = [mlp_step(module.MLP, sizes, count) for module in (nn, micrograd.nn)]
         compare(f"`nn.MLP(2, {sizes})`, {count} samples", steps, goal)
+    compare_arrays([16, 16, 1], 100)
+    compare_arrays([64, 32, 1], 20)
     ours, theirs = seconds(python("from nodegrad import Value"), python("import numpy"))
     row("start Python and import `Value`", ours, "`import numpy`", theirs, 1)
-    print()
+    two, v = np.float64(2), ng.Value(1.0)
+    print(f"\n`np.float64(2) * v`: {duration(*seconds(lambda: two * v))}.")
     for length in (100_000, 1_000_000):
         (time,) = seconds(chain(length), rounds=3)
         size = peak_bytes(chain(length)) / length

@@ -69,6 +69,14 @@ def recurrence():
     return h
 
 
+def of_arrays():
+    """The loss from the first example in arrays.md."""
+    page = Path(__file__).with_name("arrays.md").read_text("utf-8")
+    names = {}
+    exec(page.split("```python\n")[1].partition("loss.backward")[0], names)
+    return names["loss"]
+
+
 def transformer():
     sys.path.append(str(PICTURES.parent.parent / "demos"))
     from transformer import Transformer
@@ -112,6 +120,7 @@ def main(folder=PICTURES, suffix="svg"):
         "folded-mlp": large_loss(by_hand=False),
         "chain": chain(),
         "recurrence": recurrence(),
+        "arrays": of_arrays(),
         "transformer": transformer(),
     }
     for name, root in roots.items():

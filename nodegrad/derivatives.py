@@ -1,7 +1,8 @@
-"""Derivatives of a function of a number or a vector, in the form that `scipy.optimize` wants."""
+"""Derivatives of a function of numbers and arrays, in the form that `scipy.optimize` wants."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nodegrad.arrays import NodeArray
+from nodegrad.arrays.packing import Packing, is_nested, packed
 from nodegrad.engine import Value, functions, ops
 from nodegrad.engine.apply import apply
 from nodegrad.engine.guard import require_recorded
@@ -22,28 +25,34 @@ from nodegrad.graph.jacobians import float_jacobian
 from nodegrad.graph.tape import Tape
 
 Array = NDArray[Any]
+Function = Callable[..., Any]
 Shape = tuple[int, ...]
 
+_MOST_NESTINGS = 16
 
-def value_and_grad(f: Callable[..., Any], jit: bool = False) -> Callable[..., Any]:
+
+def value_and_grad(f: Function, jit: bool = False, *, argnum: int = 0) -> Function:
     """A function of `(x, *args)` that returns f's value and its gradient in x.
 
     `x` is a number or a 1-D array, which `f` gets as a node or an array of nodes. A 2-D `x` is a
-    batch, one point a row. With `jit=True`, f is recorded once and runs as native code.
+    batch, one point a row. A dict or a list of arrays of any shape gives a gradient nested alike.
+
+    jit:    record f once, and run it as native code
+    argnum: which of f's arguments is x
 
     The results are floats. Given nodes, or inside another derivative, they are nodes.
     """
-    return _ValueAndGrad(f, jit)
+    return _ValueAndGrad(f, jit, argnum)
 
 
-def jacobian(f: Callable[..., Any], jit: bool = False) -> Callable[..., Any]:
+def jacobian(f: Function, jit: bool = False, *, argnum: int = 0) -> Function:
     """As `value_and_grad`, for the matrix of partial derivatives: a row for each result of f."""
-    return _Derivative(f, jit)
+    return _Derivative(f, jit, argnum)
 
 
-def hessian(f: Callable[..., Any], jit: bool = False) -> Callable[..., Any]:
+def hessian(f: Function, jit: bool = False, *, argnum: int = 0) -> Function:
     """As `value_and_grad`, for the matrix of second derivatives."""
-    return _Hessian(f, jit)
+    return _Hessian(f, jit, argnum)
 
 
 class _Derivative:
@@ -51,10 +60,13 @@ class _Derivative:
 
     with_values = False
 
-    def __init__(self, f: Callable[..., Any], jit: bool) -> None:
+    def __init__(self, f: Function, jit: bool, argnum: int = 0) -> None:
         if not callable(f):
             raise TypeError(f"this takes a function, not {type(f).__name__}; for a node, use grad")
-        self.f, self.jit = f, jit
+        if not isinstance(argnum, int) or argnum < 0:
+            raise ValueError(f"argnum is one position, counted from 0, not {argnum!r}")
+        self.f, self.jit, self.argnum = f, jit, argnum
+        self.by_nesting: dict[Packing, _Derivative] = {}
         self.compiled = None
         if jit:
             from nodegrad.compiler.derivatives import Compiled
@@ -62,9 +74,17 @@ class _Derivative:
             self.compiled = Compiled(f, self.results, self.eagerly, self.with_values)
 
     def __reduce__(self) -> Any:
-        return type(self), (self.f, self.jit)
+        return type(self), (self.f, self.jit, self.argnum)
 
     def __call__(self, x: Any, *args: Any, **named: Any) -> Any:
+        if self.argnum:
+            others = [x, *args]
+            if len(others) <= self.argnum:
+                raise TypeError(f"argnum is {self.argnum}, but there are {len(others)} argument(s)")
+            x, args = others.pop(self.argnum), tuple(others)
+        if type(x) is not np.ndarray and is_nested(x):
+            flat, packing = packed(x)
+            return self.nested(self._of_flat(packing)(flat, *args, **named), packing)
         x, found = _as_points(x), None
         if self.compiled and not x.dtype.hasobject and not (scopes and in_any_scope()):
             found = self.compiled(x, args, named)
@@ -74,8 +94,20 @@ class _Derivative:
             shapes, rows = zip(*(self.eagerly(point, args, named) for point in x), strict=True)
             if len(set(shapes)) > 1:
                 raise ValueError("f must return the same number of results at every point")
-            found = shapes[0], np.array(rows)
+            found = shapes[0], np.stack(rows)
         return self.unpack(*found, x)
+
+    def _of_flat(self, packing: Packing) -> _Derivative:
+        """The same derivative of f as a function of one vector."""
+        if (found := self.by_nesting.get(packing)) is None:
+            found = type(self)(
+                functools.partial(_of_packed, self.f, packing, self.argnum), self.jit
+            )
+            self.by_nesting = dict([*self.by_nesting.items(), (packing, found)][-_MOST_NESTINGS:])
+        return found
+
+    def nested(self, found: Any, packing: Packing) -> Any:
+        return packing.unpacked(found)
 
     def unpack(self, shape: Shape, flat: Array, x: Array) -> Any:
         partials = flat.reshape(x.shape[:-1] + shape + x.shape[-1:])
@@ -83,7 +115,7 @@ class _Derivative:
 
     def results(self, x: Any, args: Any, named: Any) -> Array:
         """What is to be differentiated, as an array of nodes and numbers."""
-        results = np.asarray(self.f(x, *args, **named), dtype=object)
+        results = np.asarray(_called(self.f, self.argnum, x, args, named), dtype=object)
         if not results.size:
             raise ValueError("f returned no results")
         require_recorded(*(out for out in results.flat if isinstance(out, Value)))
@@ -91,14 +123,15 @@ class _Derivative:
         if any(scope.compared_nan for scope in enclosing(variables[:1])):
             point = np.reshape(numbers_of(variables), np.shape(x))[()]
             nan = functions.sum(variables) * np.nan  # and so are all its derivatives
-            results = np.where(self._nans_on_floats(point, args, named), nan * nan, results)
+            is_nan = self._nans_on_floats(point, args, named)
+            results = np.where(is_nan, np.array(nan * nan), results)
         return results
 
     def _nans_on_floats(self, point: Any, args: Any, named: Any) -> Any:
-        """On nodes, `np.maximum` and its kin compare, and drop a NaN that on floats they keep."""
+        """On a plain array of nodes, `np.maximum` drops a NaN that on floats it keeps."""
         try:
             with np.errstate(all="ignore"):
-                found = np.asarray(self.f(point, *args, **named), dtype=object)
+                found = np.asarray(_called(self.f, self.argnum, point, args, named), dtype=object)
             return np.isnan(numbers_of(found.flat)).reshape(found.shape)
         except (*NO_ANSWER, AttributeError):  # f needs nodes, or refuses the NaN
             return True
@@ -114,8 +147,8 @@ class _Derivative:
         def differentiate() -> tuple[Shape, Array]:
             results = self.results(_array(variables) if point.ndim else variables[0], args, named)
             outputs = results.ravel().tolist()
-            is_nested = len(scopes) > 1 and enclosing(outputs) not in ([], [scope])
-            if may_give_nodes and (is_nested or holds_nodes([point, *args, *named.values()])):
+            is_inner = len(scopes) > 1 and enclosing(outputs) not in ([], [scope])
+            if may_give_nodes and (is_inner or holds_nodes([point, *args, *named.values()])):
                 roots = [as_node(out, variables[0]) for out in outputs]
                 rows = node_gradients(Tape(*roots, leaves=variables), variables)
                 return results.shape, _array(roots * self.with_values + list(chain(*rows)))
@@ -140,6 +173,9 @@ class _ValueAndGrad(_Derivative):
     def results(self, x: Any, args: Any, named: Any) -> Array:
         return _array([self.one_result(x, args, named)])
 
+    def nested(self, found: Any, packing: Packing) -> Any:
+        return found[0], packing.unpacked(found[1])
+
     def unpack(self, shape: Shape, flat: Array, x: Array) -> Any:
         if x.ndim == 2:
             return flat[:, 0], flat[:, 1:]
@@ -155,13 +191,24 @@ class _Hessian(_Derivative):
         (gradient,) = node_gradients(Tape(root, leaves=variables), variables)
         return _array(gradient).reshape(np.shape(x))
 
+    def nested(self, found: Any, packing: Packing) -> Any:
+        return packing.unpacked(found, 0, packing.unpacked)
+
+
+def _called(f: Function, argnum: int, x: Any, args: Any, named: Any) -> Any:
+    return f(*args[:argnum], x, *args[argnum:], **named)
+
+
+def _of_packed(f: Any, packing: Packing, argnum: int, x: Any, /, *args: Any, **named: Any) -> Any:
+    return _called(f, argnum, packing.unpacked(x), args, named)
+
 
 def _variable(x: Any) -> Any:
     return apply(ops.POS, [x]) if isinstance(x, Value) else Value(x)
 
 
 def _array(items: Sequence[Any]) -> Array:
-    return np.fromiter(items, dtype=object, count=len(items))
+    return np.fromiter(items, dtype=object, count=len(items)).view(NodeArray)
 
 
 def _as_points(x: Any) -> Array:
@@ -174,6 +221,7 @@ def _as_points(x: Any) -> Array:
             points = points.astype(float)
     if points.ndim > 2 or not points.size:
         raise ValueError(
-            f"x is a number, a vector or a batch of vectors, not of shape {points.shape}"
+            f"x is a number, a vector or a batch of vectors, not of shape {points.shape}: "
+            "put any other array in a list or a dict"
         )
     return points

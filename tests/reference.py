@@ -26,6 +26,16 @@ DEFINITIONS = {
     "maximum": lambda *xs: max(xs),
     "minimum": lambda *xs: min(xs),
     "logsumexp": lambda *xs: mpmath.log(sum(map(mpmath.exp, xs))),
+    "logit": lambda p: mpmath.log(p / (1 - p)),
+    "logaddexp": lambda x, y: mpmath.log(mpmath.exp(x) + mpmath.exp(y)),
+    "ndtr": mpmath.ncdf,
+    "lgamma": lambda x: mpmath.loggamma(x).real,
+    "digamma": mpmath.digamma,
+    "ceil": mpmath.ceil,
+    "round": mpmath.nint,
+    "sign": mpmath.sign,
+    "remainder": lambda x, y: x - y * mpmath.floor(x / y),
+    "floor_divide": lambda x, y: mpmath.floor(x / y),
     "dot": lambda w, x, b: w * x + b,
 }
 
@@ -59,12 +69,25 @@ def defined(op, point):
         return False
 
 
+def is_staircase(op):
+    return not op.gradient and not any(op.rules)
+
+
+def near_a_jump(op, point):
+    stairs = TABLE["floor_divide"] if op.name == "remainder" else op
+    if not is_staircase(stairs):
+        return False
+    step = 1e-4 * abs(point[0]) or 1e-9
+    return len({stairs.value([point[0] + k * step, *point[1:]]) for k in (-1, 0, 1)}) > 1
+
+
 def points(op, sizes, most=60):
     """Points of the op's domain, away from its kinks, with operands of the given sizes."""
     numbers = [sign * size for size in sizes for sign in (1, -1)]
     grid = list(itertools.permutations(numbers, arity(op)))
     random.Random(op.name).shuffle(grid)
     grid = [p for p in grid if defined(op, p) and (op.name != "power" or p[0] > 0)]
+    grid = [p for p in grid if not near_a_jump(op, p)]
     return grid[: most if arity(op) > 1 else None]
 
 
@@ -86,6 +109,8 @@ def random_graph(rng, leaves, size):
 def tame(op, numbers):
     if op.name == "arctan2" and abs(numbers[0]) < 1e-3:
         return False  # its branch cut
+    if near_a_jump(op, numbers):
+        return False
     return all(abs(slope) < 100 for slope in op.float_partials(numbers, numbers))
 
 

@@ -22,7 +22,7 @@ def declared(module):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_every_op_is_declared_as_the_table_has_it(name):
     op = FUNCTIONS[name].op
-    assert name in declared(declarations) and (name in ng.__all__ or name == "abs")
+    assert name in declared(declarations) and (name in ng.__all__ or name in ("abs", "round"))
     assert name in declared(methods) or name == "where"
     for function in filter(None, (getattr(ng, name), getattr(Value, name, None))):
         parameters = inspect.signature(function).parameters.values()

@@ -17,11 +17,12 @@ FILES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted(PACKAGE.rglob("*.py"))
 }
-CORE = {"engine", "graph"}
+CORE = {"engine", "graph", "arrays"}
 MAY_USE = {
     "support": set(),
     "engine": set(),
     "graph": {"engine"},
+    "arrays": {"engine"},
     "check": CORE,
     "compiler": CORE,
     "nn": {*CORE, "compiler"},
@@ -75,14 +76,14 @@ def test_only_the_engine_and_the_tape_know_a_nodes_fields():
             assert not words & private, module
 
 
-NEW_OP = 'op("cbrt", lambda m, x: m.cbrt(x), lambda m, x: m.cbrt(x) ** -2 / 3)\n'
+NEW_OP = 'op("root3", lambda m, x: m.cbrt(x), lambda m, x: m.cbrt(x) ** -2 / 3)\n'
 USES = """
 import nodegrad as ng, pytest
 from nodegrad import cli, nn
-assert ng.Value(8).cbrt().data == pytest.approx(2) and ng.check_op(ng.cbrt)
-assert ng.hessian(ng.cbrt)(1.0) == ng.hessian(ng.cbrt, jit=True)(1.0) == pytest.approx(-2 / 9)
-assert nn.fit(nn.MLP(1, [2, 1], "cbrt"), [1, 2], [1, 2], epochs=1, jit=True).compiled
-assert cli.main(["cbrt(x)", "x=8", "-o", "graph.html"]) == 0
+assert ng.Value(8).root3().data == pytest.approx(2) and ng.check_op(ng.root3)
+assert ng.hessian(ng.root3)(1.0) == ng.hessian(ng.root3, jit=True)(1.0) == pytest.approx(-2 / 9)
+assert nn.fit(nn.MLP(1, [2, 1], "root3"), [1, 2], [1, 2], epochs=1, jit=True).compiled
+assert cli.main(["root3(x)", "x=8", "-o", "graph.html"]) == 0
 """
 
 
@@ -91,4 +92,4 @@ def test_one_line_in_the_table_adds_an_op_everywhere(tmp_path):
     with (tmp_path / "nodegrad/engine/ops.py").open("a") as table:
         table.write(NEW_OP)
     subprocess.run([sys.executable, "-c", USES], cwd=tmp_path, check=True)
-    assert "cbrt" in (tmp_path / "graph.html").read_text("utf-8")
+    assert "root3" in (tmp_path / "graph.html").read_text("utf-8")

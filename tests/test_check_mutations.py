@@ -6,7 +6,7 @@ import math
 import random
 
 import pytest
-from reference import OPS, defined, points, random_graph
+from reference import OPS, defined, is_staircase, points, random_graph
 
 import nodegrad as ng
 from nodegrad import Value, nn
@@ -85,7 +85,7 @@ def can_be_measured(op, point):
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
 def test_bugs_planted_in_the_table(op):
     cases = points(op, SIZES, most=14)
-    assert sum(can_be_measured(op, point) for point in cases) >= 4
+    assert sum(can_be_measured(op, point) for point in cases) >= 4 or is_staircase(op)
     for point in cases:
         if all(map(math.isfinite, op.float_partials(point, point))):
             assert_judged_rightly(op, point, can_be_measured(op, point))

@@ -1,6 +1,7 @@
 """Every demo runs, at a reduced size where it is slow, and finds what it says it finds."""
 
 import importlib
+import math
 
 import pytest
 from pytest import approx
@@ -65,3 +66,9 @@ def test_pendulum(demo):
 def test_transformer(demo):
     history, report = demo("transformer", epochs=3)
     assert history.loss[-1] < history.loss[0] and report
+
+
+def test_likelihoods(demo):
+    (line, line_errors), (process, errors) = demo("likelihoods")
+    assert (abs(line - [1, 0.8, math.log(3)]) < 3 * line_errors).all() and line_errors[1] < 0.1
+    assert abs(process[2] - math.log(0.2)) < 3 * errors[2] < 1

@@ -76,9 +76,10 @@ def test_comparisons_and_truth():
 
 def test_a_nan_is_not_lost_in_a_comparison():
     def f(x):
-        return np.sum(np.maximum(np.log(x), x))
+        return np.sum(np.maximum(np.asarray(np.log(x)), np.asarray(x)))
 
     with np.errstate(all="ignore"):
+        assert np.isnan(ng.value_and_grad(lambda x: np.maximum(np.log(x), x))(-1.0)[0])
         for g in (f, lambda x: ng.tanh(f(x)), lambda x: Value(3.0) * f(x)):
             assert np.isnan(np.append(*ng.value_and_grad(g)([-1.0, 2.0]))).all()
         assert np.isnan(ng.hessian(f)([-1.0, 2.0])).all()

@@ -5,6 +5,7 @@ import random
 import re
 from statistics import NormalDist
 
+import mpmath
 import pytest
 from micrograd import engine as micrograd
 from reference import OPS, points, random_graph
@@ -28,11 +29,21 @@ def lines(root):
 def as_python(mathematics):
     text = re.sub(r"(\w+)²\((\w)\)", r"\1(\2)²", mathematics)
     spellings = {"−": "-", "·": "*", "×": "*", "÷": "/", "²": "**2", "^": "**", "√": "sqrt"}
-    spellings |= {"[": "(", "]": ")", "=": "==", "≤": "<=", "≥": ">=", "≠": "!="}
+    spellings |= {
+        "ψ": "psi",
+        "′": "1",
+        "[": "(",
+        "]": ")",
+        "=": "==",
+        "≤": "<=",
+        "≥": ">=",
+        "≠": "!=",
+    }
     return text.translate(str.maketrans(spellings))
 
 
 NOTATION = vars(math) | {"Φ": NormalDist().cdf, "φ": NormalDist().pdf, "π": math.pi, "ties": 1}
+NOTATION |= {"psi": mpmath.digamma, "psi1": lambda x: mpmath.psi(1, x)}
 NOTATION |= {"σ": lambda x: 1 / (1 + math.exp(-x)), "sign": lambda x: math.copysign(1, x)}
 
 

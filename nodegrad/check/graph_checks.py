@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.arrays import NodeArray
 from nodegrad.check.claims import Claims
 from nodegrad.check.foreign_checks import check_foreign_function
 from nodegrad.check.pieces import smooth_cells
@@ -250,7 +251,7 @@ def _as_nodes(arg: Any, name: str, leaves: list[Value]) -> Any:
     def replace(path: tuple[Any, ...], x: Any) -> Any:
         label = path_label(name, path)
         if isinstance(x, np.ndarray) and not is_number(x):
-            return np.array(_as_nodes(x.tolist(), label, leaves), dtype=object)
+            return np.array(_as_nodes(x.tolist(), label, leaves), dtype=object).view(NodeArray)
         if not isinstance(x, Value) and not is_number(x):
             return x
         leaf = type(x)(number_of(x)) if isinstance(x, Value) else Value(x)

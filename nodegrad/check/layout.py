@@ -12,9 +12,9 @@ import numpy as np
 
 from nodegrad.check.finite_differences import Array
 from nodegrad.check.precision import precision_of
-from nodegrad.graph.names import element_name
 from nodegrad.support.nesting import Path, flatten, unflatten
 from nodegrad.support.tensors import is_tensor, plain
+from nodegrad.support.words import element_name
 
 
 @dataclass(eq=False)

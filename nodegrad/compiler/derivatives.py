@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.arrays import NodeArray
 from nodegrad.compiler import CannotCompile, Mismatch, Unavailable
 from nodegrad.compiler.agreement import require_agreement
 from nodegrad.compiler.cost import Budget, Cost
@@ -132,7 +133,7 @@ class Compiled:
             raise CannotCompile(f"the function has more than {MOST_NODES:,} inputs")
 
         def run() -> list[Any]:
-            x: Any = np.array(leaves) if point.ndim else leaves[0]
+            x: Any = np.array(leaves).view(NodeArray) if point.ndim else leaves[0]
             args, named = arguments.rebuilt(map(StandIn, given))
             return list(Scope(set(leaves), like_numpy=True).run(self.results, x, args, named).flat)
 

@@ -83,6 +83,40 @@ def abs(x: Any, /) -> Any: """|x|. Its derivative at 0 is 0."""
 def negative(x: Any, /) -> Any: """−x."""
 @of_one
 def positive(x: Any, /) -> Any: """+x, as a new node."""
+@of_one
+def log2(x: Any, /) -> Any: """The logarithm to base 2."""
+@of_one
+def log10(x: Any, /) -> Any: """The logarithm to base 10."""
+@of_one
+def exp2(x: Any, /) -> Any: """2 to the power x."""
+@of_one
+def cbrt(x: Any, /) -> Any: """The real cube root."""
+@of_one
+def square(x: Any, /) -> Any: """x²."""
+@of_one
+def reciprocal(x: Any, /) -> Any: """1 / x."""
+@of_one
+def arcsinh(x: Any, /) -> Any: """The inverse of sinh."""
+@of_one
+def arccosh(x: Any, /) -> Any: """The inverse of cosh."""
+@of_one
+def arctanh(x: Any, /) -> Any: """The inverse of tanh."""
+@of_one
+def floor(x: Any, /) -> Any: """The whole number at or below x."""
+@of_one
+def ceil(x: Any, /) -> Any: """The whole number at or above x."""
+@of_one
+def round(x: Any, /) -> Any: """The nearest whole number, or at a half the even one."""
+@of_one
+def sign(x: Any, /) -> Any: """−1, 0 or 1."""
+@of_one
+def logit(x: Any, /) -> Any: """log(x / (1 − x)), the inverse of sigmoid."""
+@of_one
+def lgamma(x: Any, /) -> Any: """log |Γ(x)|."""
+@of_one
+def digamma(x: Any, /) -> Any: """The derivative of lgamma."""
+@of_one
+def ndtr(x: Any, /) -> Any: """The normal distribution function."""
 @of_several
 def add(x: Any, y: Any, /) -> Any: """x + y."""
 @of_several
@@ -93,6 +127,14 @@ def multiply(x: Any, y: Any, /) -> Any: """x × y."""
 def divide(x: Any, y: Any, /) -> Any: """x / y."""
 @of_several
 def power(x: Any, y: Any, /) -> Any: """x to the power y."""
+@of_several
+def remainder(x: Any, y: Any, /) -> Any: """x % y."""
+@of_several
+def floor_divide(x: Any, y: Any, /) -> Any: """x // y."""
+@of_several
+def logaddexp(x: Any, y: Any, /) -> Any: """log(e^x + e^y)."""
+@of_several
+def xlogy(x: Any, y: Any, /) -> Any: """x · log y, which is 0 where x is."""
 @of_several
 def hypot(x: Any, y: Any, /) -> Any: """√(x² + y²)."""
 @of_several

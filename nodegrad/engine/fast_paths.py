@@ -113,6 +113,26 @@ def weighted_sums(neurons: Sequence[Any], x: Sequence[Any]) -> Iterator[Any]:
         yield out
 
 
+def dots(rows: Sequence[Sequence[Any]], columns: Sequence[Sequence[Any]]) -> Iterator[Any]:
+    """`apply(DOT, [*row, *column])` for each row and column, with each read only once."""
+    if active_modes:
+        yield from (apply(DOT, (*row, *column)) for row in rows for column in columns)
+        return
+    import numpy as np
+
+    left, right = ([split(xs, "a product") for xs in side] for side in (rows, columns))
+    numbers_in = ([numbers for _, numbers, _ in side] for side in (left, right))
+    totals = np.einsum("ik,jk", *numbers_in).tolist() if left and right else []
+    for (inputs, numbers, kind), row in zip(left, totals, strict=False):
+        for (other_inputs, other_numbers, other_kind), out in zip(right, row, strict=True):
+            if kind or other_kind:
+                total, out = out, _new(kind or other_kind)
+                out._data, out._operation, out.grad = total, DOT, 0.0
+                out._left, out._left_data = inputs + other_inputs, numbers + other_numbers
+                out._right = out._right_data = out._mark = None
+            yield out
+
+
 def pass_back(node: Any) -> None:
     """Apply `chain_rule` at a node, or call the node's own closure."""
     op, grad = node._operation, node.grad

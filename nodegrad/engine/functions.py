@@ -7,7 +7,8 @@ from typing import Any
 
 from nodegrad.engine import ops, precision
 from nodegrad.engine.apply import apply
-from nodegrad.engine.modes import mode
+from nodegrad.engine.axes import Axis, map_along, reduce_along
+from nodegrad.engine.modes import compiling, mode
 from nodegrad.engine.node import numbers_of
 from nodegrad.engine.numbers import as_array, is_number
 from nodegrad.engine.op import Op
@@ -17,13 +18,17 @@ from nodegrad.engine.primitives import FLOATS, Arithmetic
 from nodegrad.engine.value import Value
 
 
-def sum(xs: Iterable[Any]) -> Any:
+def sum(xs: Iterable[Any], axis: Axis = None, keepdims: bool = False) -> Any:
     """The sum of any number of nodes and numbers, as one node."""
+    if axis is not None or keepdims:
+        return reduce_along(sum, xs, axis, keepdims)
     return apply(ops.SUM, _items(xs, "sum", may_be_empty=True))
 
 
-def mean(xs: Iterable[Any]) -> Any:
+def mean(xs: Iterable[Any], axis: Axis = None, keepdims: bool = False) -> Any:
     """The sum divided by the count."""
+    if axis is not None or keepdims:
+        return reduce_along(mean, xs, axis, keepdims)
     items = _items(xs, "mean")
     return sum(items) / len(items)
 
@@ -48,13 +53,17 @@ def minimum(*xs: Any) -> Any:
     return _extreme(ops.MINIMUM, xs)
 
 
-def logsumexp(xs: Iterable[Any]) -> Any:
+def logsumexp(xs: Iterable[Any], axis: Axis = None, keepdims: bool = False) -> Any:
     """log(exp(x1) + exp(x2) + ...) as one node, with no overflow."""
+    if axis is not None or keepdims:
+        return reduce_along(logsumexp, xs, axis, keepdims)
     return apply(ops.LOGSUMEXP, _items(xs, "logsumexp"))
 
 
-def softmax(xs: Iterable[Any]) -> list[Any]:
-    """The probabilities that a list of logits stands for."""
+def softmax(xs: Iterable[Any], axis: Axis = None) -> Any:
+    """The probabilities that some logits stand for: a list for a list, and else an array."""
+    if axis is not None or hasattr(xs, "ndim"):
+        return map_along(softmax, xs, axis)
     return precision.softmax(NODES, *_items(xs, "softmax"))
 
 
@@ -97,7 +106,7 @@ class _Nodes(Arithmetic):
 
     def max(self, xs: Sequence[Any]) -> Any:
         # Formulas only compare with the largest or shift by it, and neither has a gradient.
-        if not (mode.watcher and mode.watcher.is_compiling):
+        if not compiling():
             return FLOATS.max(numbers_of(xs))
         top = maximum(xs)  # compiled code finds it anew at each call
         return top.detach() if isinstance(top, Value) else top

@@ -40,11 +40,32 @@ class OpMethods(Node):
     def abs(self) -> Self: """|x|. Its derivative at 0 is 0."""
     def negative(self) -> Self: """−x."""
     def positive(self) -> Self: """+x, as a new node."""
+    def log2(self) -> Self: """The logarithm to base 2."""
+    def log10(self) -> Self: """The logarithm to base 10."""
+    def exp2(self) -> Self: """2 to the power x."""
+    def cbrt(self) -> Self: """The real cube root."""
+    def square(self) -> Self: """x²."""
+    def reciprocal(self) -> Self: """1 / x."""
+    def arcsinh(self) -> Self: """The inverse of sinh."""
+    def arccosh(self) -> Self: """The inverse of cosh."""
+    def arctanh(self) -> Self: """The inverse of tanh."""
+    def floor(self) -> Self: """The whole number at or below x."""
+    def ceil(self) -> Self: """The whole number at or above x."""
+    def round(self) -> Self: """The nearest whole number, or at a half the even one."""
+    def sign(self) -> Self: """−1, 0 or 1."""
+    def logit(self) -> Self: """log(x / (1 − x)), the inverse of sigmoid."""
+    def lgamma(self) -> Self: """log |Γ(x)|."""
+    def digamma(self) -> Self: """The derivative of lgamma."""
+    def ndtr(self) -> Self: """The normal distribution function."""
     def add(self, y: Node | float, /) -> Self: """x + y."""
     def subtract(self, y: Node | float, /) -> Self: """x − y."""
     def multiply(self, y: Node | float, /) -> Self: """x × y."""
     def divide(self, y: Node | float, /) -> Self: """x / y."""
     def power(self, y: Node | float, /) -> Self: """x to the power y."""
+    def remainder(self, y: Node | float, /) -> Self: """x % y."""
+    def floor_divide(self, y: Node | float, /) -> Self: """x // y."""
+    def logaddexp(self, y: Node | float, /) -> Self: """log(e^x + e^y)."""
+    def xlogy(self, y: Node | float, /) -> Self: """x · log y, which is 0 where x is."""
     def hypot(self, y: Node | float, /) -> Self: """√(x² + y²)."""
     def arctan2(self, x: Node | float, /) -> Self: """The angle of the point (x, y)."""
 
@@ -57,8 +78,6 @@ class OpMethods(Node):
 
 def _method(function: OpFunction) -> Callable[..., Any]:
     def general(self: Node, *others: Any, **named: Any) -> Any:
-        if named.get("out", self) is None:  # np.clip calls the method with out=None
-            del named["out"]
         return function(self, *others, **named)
 
     method: Callable[..., Any] = unary(function.op) if len(function.op.rules) == 1 else general

@@ -31,7 +31,7 @@ class Watcher:
         """An op is about to run."""
         return proceed(op, operands)
 
-    def compare(self, test: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    def compare(self, test: Callable[..., Any], a: Any, b: Any, in_array: bool = False) -> Any:
         """A node is compared by value. None leaves the answer to the node."""
 
     def start(self, leaf: Any, data: Any) -> Any:
@@ -155,6 +155,11 @@ def with_grad(function: Callable[[], _Result], watcher: Watcher | None = None) -
     finally:
         mode.lifted, mode.watcher = before
         active_modes.discard(watcher)
+
+
+def compiling() -> Watcher | None:
+    """The watcher, if it is recording for code that will run on other numbers."""
+    return mode.watcher if active_modes and mode.watcher and mode.watcher.is_compiling else None
 
 
 def escape(what: str) -> None:

@@ -29,6 +29,11 @@ def one_minus_square(m: Math, x: Any) -> Any:
     return m.where(abs(x) < 0.5, 1.0 - x * x, (1.0 - x) * (1.0 + x))
 
 
+def share_of(m: Math, x: Any, length: Any) -> Any:
+    """x / length. A length has a kink at the origin, where its slope is taken to be 0."""
+    return x / m.where(length <= 0, 1.0, length)
+
+
 def over_squared_length(m: Math, a: Any, x: Any, y: Any) -> Any:
     """a / (x² + y²), with no square to overflow."""
     return a / m.hypot(x, y) / m.hypot(x, y)
@@ -53,6 +58,28 @@ def sigmoid(m: Math, x: Any) -> Any:
 def softplus(m: Math, x: Any) -> Any:
     """log(1 + e^x), likewise."""
     return m.where(x < 0, 0.0, x) + m.log1p(m.exp(-abs(x)))
+
+
+def logit(m: Math, p: Any) -> Any:
+    """log(p / (1 − p)). Near ½ that loses its digits, and 2·artanh(2p − 1) keeps them."""
+    is_near = abs(p - 0.5) < 0.2
+    near = 2.0 * m.atanh(m.where(is_near, 2.0 * p - 1.0, 0.0))
+    return m.where(is_near, near, m.log(p / (1.0 - p)))
+
+
+def difference(m: Math, x: Any, y: Any) -> Any:
+    """x − y, which is 0 for two infinities that are alike."""
+    return m.where((x >= y) & (x <= y) & (abs(x) >= math.inf), 0.0, x - y)
+
+
+def logaddexp(m: Math, x: Any, y: Any) -> Any:
+    """log(e^x + e^y), with an exponent that is never positive."""
+    return m.max([x, y]) + m.log1p(m.exp(-abs(difference(m, x, y))))
+
+
+def normal_pdf(m: Math, x: Any) -> Any:
+    """e^(−x²/2) / √(2π)."""
+    return m.exp(-0.5 * x * x) / math.sqrt(2.0 * math.pi)
 
 
 def normal_cdf(m: Math, x: Any) -> Any:

@@ -74,6 +74,8 @@ class Value(OpMethods):
     __mul__, __rmul__ = binary(ops.MUL), binary(ops.MUL, reflected=True)
     __truediv__, __rtruediv__ = binary(ops.DIV), binary(ops.DIV, reflected=True)
     __pow__, __rpow__ = binary(ops.POW), binary(ops.POW, reflected=True)
+    __mod__, __rmod__ = binary(ops.MOD), binary(ops.MOD, reflected=True)
+    __floordiv__, __rfloordiv__ = binary(ops.FLOOR_DIV), binary(ops.FLOOR_DIV, reflected=True)
     __neg__, __pos__, __abs__ = unary(ops.NEG), unary(ops.POS), unary(ops.ABS)
 
     __lt__, __le__ = comparison(operator.lt), comparison(operator.le)
@@ -109,8 +111,7 @@ class Value(OpMethods):
 
     __reduce__, __setstate__ = pickling.reduce, pickling.restore
 
-    # Above a NumPy scalar's and below an array's: scalars leave `np.float64(2) * v` to us.
-    __array_priority__ = -1.0
+    shape, ndim = (), 0  # as on a NumPy float
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -119,10 +120,13 @@ class Value(OpMethods):
     def __float__(self) -> NoReturn:
         raise TypeError(
             "turning a Value into a float would cut it from the graph unseen. Write v.exp() or "
-            "nodegrad.exp(v) in place of math.exp(v), and keep nodes in a list or an array of "
-            "dtype=object, as in np.zeros(4, dtype=object). Only where no gradient should flow, "
-            "write v.data"
+            "np.exp(v) in place of math.exp(v), nodegrad.logsumexp in place of SciPy's, and the "
+            "formula in place of a call to scipy.stats. Keep nodes in a list, or an array such as "
+            "np.zeros(4, dtype=object). Only where no gradient should flow, write v.data"
         )
+
+    def __round__(self, decimals: int = 0) -> Self:
+        return (self * 10.0**decimals).round() / 10.0**decimals if decimals else self.round()
 
     def __format__(self, spec: str) -> str:
         return format(self.data, spec) if spec else str(self)

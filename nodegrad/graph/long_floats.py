@@ -28,6 +28,12 @@ class LongFloats(Arithmetic):
     def __getattr__(self, name: str) -> Any:
         return getattr(self.context, "power" if name == "pow" else name)
 
+    def log2(self, x: Any) -> Any:
+        return self.context.log(x, 2)
+
+    def cbrt(self, x: Any) -> Any:
+        return self.context.sign(x) * self.context.cbrt(abs(x))  # the real root
+
 
 def long_gradients(tape: Tape) -> dict[int, float] | None:
     """Each node's gradient, or None if more digits are no help, as at a true pole."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from nodegrad.graph.neurons import Place
-from nodegrad.support.words import listing
+from nodegrad.support.words import element_name, listing
 
 
 def neuron_name(role: str, place: Place) -> str:
@@ -16,10 +16,6 @@ def neuron_name(role: str, place: Place) -> str:
 
 def weight_name(place: Place, source: int) -> str:
     return f"w{place.layer}[{place.position},{source}]"
-
-
-def element_name(name: str, index: Sequence[Any]) -> str:
-    return f"{name}[{','.join(map(str, index))}]" if index else name
 
 
 def path_label(name: str, path: Sequence[Any]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -22,3 +23,8 @@ def lazy_names(
         return namespace[name]
 
     return load, lambda: sorted({*namespace, *home_of})
+
+
+def lazy_function(module: str, name: str) -> Callable[..., Any]:
+    load = cache(lambda: getattr(import_module(module), name))
+    return lambda *args, **named: load()(*args, **named)

@@ -12,3 +12,7 @@ def plural(count: int, noun: str) -> str:
 def listing(items: Sequence[str], most: int = 12) -> str:
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more
+
+
+def element_name(name: str, index: Sequence[object]) -> str:
+    return f"{name}[{','.join(map(str, index))}]" if index else name

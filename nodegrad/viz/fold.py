@@ -1,7 +1,8 @@
-"""Folding a large graph into few boxes: by group, by layer, by repetition, then by distance."""
+"""Folding a large graph into few boxes: by group, layer, array, repetition, then distance."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from nodegrad.viz.style import clean, glyph
 MOST_NODES, _MOST_LINKS, _MOST_SPAN = 200, 500, 3000  # up to here a graph is drawn whole
 _READABLE = 40  # a folded picture has about this many boxes at most
 _MOST_WEIGHTS = 12  # on one card
+_ELEMENT = re.compile(r"(.+)\[[\d,]+\]").fullmatch
 _ADDITIVE = (ADD, SUB, SUM, DOT)
 
 
@@ -117,7 +119,7 @@ def fold(tape: Tape, keep: Sequence[int]) -> list[Box]:
 
 def _labels_to_try(tape: Tape) -> list[list[int]]:
     """The labelled nodes to show, and fewer in case those take too much room."""
-    in_layers = _network_groups(tape)[0]
+    in_layers = _network_groups(tape)[0] | _arrays(tape)
     named = [i for i in range(len(tape)) if tape.own_label(i) and i not in in_layers]
     if len(named) > _READABLE:
         named = [i for i in named if tape.ops[i]]
@@ -160,7 +162,10 @@ def _group(
     tape: Tape, alone: Collection[int], groups: Mapping[int, tuple[str, ...]]
 ) -> tuple[list[Hashable], dict[Hashable, str]]:
     """For each node a key that it shares with the nodes that do the same job, and their titles."""
+    arrays = _arrays(tape)
     places, titles = _network_groups(tape)
+    places = {i: ("array", name) for i, name in arrays.items()} | places
+    titles |= {("array", name): clean(name) for name in arrays.values()}
     places |= {i: ("group", path) for i, path in groups.items()}
     titles |= {("group", path): clean(path[-1]) for path in set(groups.values())}
     head = _runs(tape, {*alone, *places})
@@ -190,6 +195,13 @@ def _group(
             keys[i] = frozenset(keys[user] for user in tape.consumers[i])
             titles[keys[i]] = "leaves"
     return keys, titles
+
+
+def _arrays(tape: Tape) -> dict[int, Any]:
+    """The name of the array, for each node that is labelled as one of several: W[0,1]."""
+    found = {i: match[1] for i in range(len(tape)) if (match := _ELEMENT(tape.own_label(i)))}
+    sizes = Counter(found.values())
+    return {i: name for i, name in found.items() if sizes[name] > 1}
 
 
 def _network_groups(tape: Tape) -> tuple[dict[int, Hashable], dict[Hashable, str]]:

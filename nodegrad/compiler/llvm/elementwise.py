@@ -72,8 +72,8 @@ def _compute(kernels: Kernels, code: Function, name: str, xs: list[Register]) ->
 
 def _math(kernels: Kernels, code: Function, name: str, xs: list[Register]) -> Register:
     """A function of the `math` module. For one sample, the C library gives eager code's bits."""
-    if name == "sqrt":
-        return code.sqrt(xs[0])
+    if name in ("sqrt", "floor"):
+        return code.function(f"llvm.{name}", xs[0])
     if name not in vector_math.FUNCTIONS or kernels.width == 1 or not kernels.host.fused:
         return code.libm(name, *xs)
     if kernels.inline:

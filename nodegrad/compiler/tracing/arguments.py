@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.arrays import NodeArray
+from nodegrad.arrays.elements import objects
 from nodegrad.support.nesting import flatten, unflatten
 
 
@@ -62,7 +64,7 @@ class Arguments:
                 return next(stand_ins)
             if type(x) is not np.ndarray:
                 return type(x)(islice(stand_ins, len(x)))
-            return np.fromiter(islice(stand_ins, x.size), object, x.size).reshape(x.shape)
+            return objects(islice(stand_ins, x.size), x.shape).view(NodeArray)
 
         return unflatten(self.structure, map(replace, self.leaves))
 

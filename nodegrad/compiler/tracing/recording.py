@@ -99,11 +99,12 @@ class Recording(Watcher):
         is_node = any(isinstance(x, Value) for x in operands)
         return StandIn(result) if isinstance(result, Value) and not is_node else result
 
-    def compare(self, test: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    def compare(self, test: Callable[..., Any], a: Any, b: Any, in_array: bool = False) -> Any:
         if not isinstance(b, (Value, StandIn)) and not is_number(b):
             return NotImplemented
         result = apply(_COMPARISONS[test], (a, b))
-        kind = np.bool_ if enclosing((a, b), like_numpy=True) else bool
+        is_numpys = in_array or any(isinstance(x, np.generic) for x in (a, b))
+        kind = np.bool_ if is_numpys or enclosing((a, b), like_numpy=True) else bool
         return Condition(result.node if isinstance(result, StandIn) else result, kind)
 
     def start(self, leaf: Value, data: Any) -> Any:

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.arrays.ufuncs import on_elements
 from nodegrad.engine import Value
 from nodegrad.engine.op_function import FUNCTIONS
 
@@ -48,11 +49,13 @@ _CALLS = {
     np: "append arange array asarray atleast_1d atleast_2d clip column_stack concatenate convolve "
     "cumsum diag diff dot einsum expand_dims eye flip float64 full hstack inner linspace max mean "
     "min ndarray ndim ones ones_like outer polyval prod ravel repeat reshape roll shape size split "
-    "squeeze stack std sum tensordot tile transpose var vstack where zeros zeros_like",
-    np.linalg: "norm",
+    "squeeze stack std sum tensordot tile transpose var vstack where zeros zeros_like "
+    "average interp median select sort trace tril triu",
+    np.linalg: "cholesky det inv norm slogdet solve",
 }
 _SAFE_CALLS = {id(getattr(home, name)) for home, names in _CALLS.items() for name in names.split()}
-_OURS = ("nodegrad.engine", "nodegrad.graph", "nodegrad.derivatives", "nodegrad.nn.losses")
+_OURS: tuple[str, ...] = ("nodegrad.engine", "nodegrad.graph", "nodegrad.arrays")
+_OURS += ("nodegrad.derivatives", "nodegrad.nn.losses")
 
 # Of all that numbers, arrays and nodes have, only these mean the same while recording.
 _SAFE_ATTRIBUTES = {
@@ -66,8 +69,8 @@ _TELLING = {name for kind in (np.ndarray, np.float64, int, Value) for name in di
 def is_safe_to_call(thing: Any) -> bool:
     """For a function or a class that is not the user's."""
     if isinstance(thing, np.ufunc):
-        is_numpys = getattr(np, thing.__name__, None) is thing
-        return is_numpys and thing is not np.reciprocal  # which truncates whole numbers
+        is_known = getattr(np, thing.__name__, None) is thing or on_elements(thing) is not None
+        return is_known and thing is not np.reciprocal  # which truncates whole numbers
     is_error = isinstance(thing, type) and issubclass(thing, Exception)
     module, name = str(getattr(thing, "__module__", "")), getattr(thing, "__name__", "")
     is_ours = module.startswith("nodegrad." if name in ("__call__", "parameters") else _OURS)

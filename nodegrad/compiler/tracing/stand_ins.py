@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from nodegrad.arrays import NodeArray, on_function, on_ufunc
 from nodegrad.engine import Value, ops
 from nodegrad.engine.apply import apply
 from nodegrad.engine.modes import escape, mode
@@ -17,6 +18,11 @@ from nodegrad.engine.op_function import FUNCTIONS
 from nodegrad.engine.primitives import ARRAYS
 
 TESTS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+_NARROW = "computes in a narrow type of integer (pass the data as floats)"
+
+
+def _is_narrow(dtype: np.dtype[Any]) -> bool:
+    return dtype not in (np.float64, np.int64)
 
 
 def _refuse(what: str) -> Callable[..., NoReturn]:
@@ -45,7 +51,7 @@ def _computed(op: Op, operands: tuple[Any, ...]) -> Any:
             except (ArithmeticError, TypeError, ValueError):
                 found = None
         if found is None or not np.array_equal(found, exact, equal_nan=True):
-            _refuse("computes in a narrow type of integer (pass the data as floats)")()
+            _refuse(_NARROW)()
         if found.dtype != float:
             is_python = all(x.kind in (int, bool) for x in operands if isinstance(x, StandIn))
             result.kind, result.column = int if is_python else found.dtype.type, found
@@ -72,7 +78,7 @@ class StandIn:
     """
 
     __slots__ = ("column", "kind", "node")
-    __array_priority__ = -1.0
+    shape, ndim = (), 0
 
     def __init__(self, node: Value, kind: type = float, column: Any = None) -> None:
         self.node, self.kind, self.column = node, kind, column
@@ -85,9 +91,12 @@ class StandIn:
     __mul__, __rmul__ = _arithmetic(ops.MUL), _arithmetic(ops.MUL, reflected=True)
     __truediv__, __rtruediv__ = _arithmetic(ops.DIV), _arithmetic(ops.DIV, reflected=True)
     __pow__, __rpow__ = _arithmetic(ops.POW), _arithmetic(ops.POW, reflected=True)
+    __mod__, __rmod__ = _arithmetic(ops.MOD), _arithmetic(ops.MOD, reflected=True)
+    __floordiv__ = _arithmetic(ops.FLOOR_DIV)
+    __rfloordiv__ = _arithmetic(ops.FLOOR_DIV, reflected=True)
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_compare, TESTS)
     __bool__ = _refuse("branches on a value")
-    __float__ = __int__ = __round__ = __floor__ = __ceil__ = _refuse("needs a datum's number")
+    __float__ = __int__ = __floor__ = __ceil__ = _refuse("needs a datum's number")
     __str__ = __format__ = _refuse("turns a datum into text")
     __index__ = __hash__ = _refuse("looks something up by a datum")
 
@@ -106,6 +115,21 @@ class StandIn:
     def __abs__(self) -> Any:
         return _computed(ops.ABS, (self,))
 
+    def __round__(self, decimals: int = 0) -> Any:
+        return Value.__round__(self, decimals)  # type: ignore[type-var]
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if self.column is None or not _is_narrow(self.column.dtype):
+            return on_ufunc(self, ufunc, method, *inputs, **options)
+        # NumPy's loops over objects use our operators, which notice if a result would wrap round.
+        boxed = (np.array(x) if x is self else x for x in inputs)
+        return getattr(ufunc, method)(*boxed, **options)
+
+    def __array_function__(self, *call: Any) -> Any:
+        if self.column is not None and _is_narrow(self.column.dtype):
+            _refuse(_NARROW)()
+        return on_function(self, *call)
+
     def __getattr__(self, name: str) -> Any:
         """NumPy's functions call methods such as `exp` on the elements of an array of objects."""
         if name not in FUNCTIONS:
@@ -117,7 +141,8 @@ def as_row(row: list[Any], dtype: np.dtype[Any]) -> Any:
     """A row of numbers or of stand-ins, as the array that indexing a table of that type gives."""
     if type(row[0]) is not StandIn:
         return np.array(row, dtype)
-    return np.array([StandIn(x.node, dtype.type, x.column) for x in row], object)
+    found = np.array([StandIn(x.node, dtype.type, x.column) for x in row], object)
+    return found if _is_narrow(dtype) else found.view(NodeArray)
 
 
 class Condition(StandIn):

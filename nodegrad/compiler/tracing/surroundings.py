@@ -30,6 +30,7 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.arrays import NodeArray
 from nodegrad.compiler import CannotCompile
 from nodegrad.compiler.tracing.safe_code import is_safe_to_call, mentions
 from nodegrad.compiler.tracing.snapshot import Snapshot
@@ -42,6 +43,7 @@ _MOST_OBJECTS = 20_000
 _MOST_OF_A_PACKAGE = 60  # past this, an installed package is machinery and not data
 _INERT = (int, float, complex, str, bytes, type(None), np.generic, range, slice, type(...), Enum)
 _CONTAINERS = (list, dict, set, deque, bytearray)
+_KNOWN_KINDS = (np.ndarray, NodeArray, set, Value)
 _FUNCTIONS = (FunctionType, BuiltinFunctionType, type, np.ufunc, type(np.sum))
 _WRAPPERS = (MethodType, partial, property, staticmethod, classmethod, tuple, frozenset)
 _PLAIN_BASES = {"object", "ABC", "Generic", "Protocol", "SimpleNamespace", "tuple", "list", "dict"}
@@ -166,7 +168,7 @@ class Surroundings(Snapshot):
 
     def _look_into_object(self, thing: Any) -> Iterator[Any]:
         kind = type(thing)
-        is_foreign = not all(map(_is_plain, kind.__mro__)) and kind not in (np.ndarray, set, Value)
+        is_foreign = not all(map(_is_plain, kind.__mro__)) and kind not in _KNOWN_KINDS
         is_generator = isinstance(thing, random.Random) or "numpy.random" in kind.__module__
         if is_generator:
             self.doubt = self.doubt or "it can draw random numbers"

@@ -82,7 +82,7 @@ class Ledger:
         ordered = Tape(
             *(tape.nodes[i] for i in tape.roots), leaves=[tape.nodes[i] for i in self.leaves]
         )
-        lowered = Lowered(ordered, count, 0, range(count), expand_op)
+        lowered = Lowered(ordered, count, 0, range(len(tape)), expand_op)
         places = [ordered.index[node] for node in tape.nodes]
 
         def partials(i: int) -> Sequence[Any]:

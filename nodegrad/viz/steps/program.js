@@ -25,6 +25,7 @@ const PRIMITIVES = {
   sub: (a, b) => a - b,
   mul: (a, b) => a * b,
   truediv: (a, b) => a / b,
+  fmod: (a, b) => a % b,
   neg: (a) => -a,
   spread: (a) => a,
   sum: (...xs) => total(xs),
