@@ -100,7 +100,7 @@ def random_graph(rng, leaves, size):
         operands = [rng.choice(pool[-8:] if rng.random() < 0.6 else pool) for _ in range(count)]
         if count > 1 and rng.random() < 0.3:
             operands[rng.randrange(count)] = rng.uniform(-2, 2)
-        numbers = [x._data if isinstance(x, Value) else x for x in operands]
+        numbers = [x._number if isinstance(x, Value) else x for x in operands]
         if defined(op, numbers) and abs(op.value(numbers)) < 30 and tame(op, numbers):
             pool.append(apply(op, operands))
     return apply(TABLE["sum"], pool[len(leaves) :: 3] + pool[-1:])

@@ -12,6 +12,7 @@ import pytest
 import scipy.special
 from pytest import approx
 from scipy.integrate import solve_ivp
+from scipy.optimize import approx_fprime
 from test_pictures import texts
 
 import nodegrad as ng
@@ -101,6 +102,29 @@ def test_numbers_mixed_in_follow_numpy():
     assert ng.where(np.array([True, False]), ng.array([1, 2]), 7).values.tolist() == [1, 7]
 
 
+SERIES, MASKED = pd.Series([1.0, 2, 4]), np.ma.array([1.0, 2, 3], mask=[0, 1, 0])
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: ((MASKED - x[0]) * x[1]).sum(),
+        lambda x: ((x * SERIES[::-1] - SERIES) ** 2).sum(),
+        lambda x: np.sum(copy.deepcopy({"w": x})["w"] ** 2),
+        lambda x: x[0] * np.dot(x > 0, x > 1) + x[1] * ((x > 0) @ (x > 0)),
+        lambda x: np.sum(np.clip(x, 0, 1, x * 1)) + x.var(0, None, None, 1) + np.sinc(x[0]),
+        lambda x: np.sum(np.logspace(x[0], x[1], 3)) + np.corrcoef(x, [1, 3, 2])[0, 1],
+    ],
+)
+def test_a_function_has_the_value_and_the_slope_that_it_has_on_floats(f, jit):
+    derivative = ng.value_and_grad(f, jit=jit)
+    for x in np.array([[0.5, 0.6, 2.0], [2.0, 1.5, 1.75]]):
+        assert derivative(x)[0] == approx(f(x)) and approx_fprime(x, f) == approx(
+            derivative(x)[1], rel=1e-4, abs=1e-5
+        )
+
+
 def test_arrays_compare_by_value():
     x = ng.array([[1, 5], [7, 2]])
     assert (x == x.max(axis=1, keepdims=True)).tolist() == [[False, True], [True, False]]
@@ -138,6 +162,9 @@ def test_what_would_cut_or_bend_the_graph_is_refused():
         x * np.ma.array([1, 2], mask=[True, False])
     with pytest.raises(TypeError, match=r"scipy\.stats"):
         np.asarray(x, dtype=float)
+    for cut in (lambda: np.add.at(total, [0, 0], x), lambda: x.sum(dtype=int)):
+        with pytest.raises(TypeError, match="add cannot run"):
+            cut()
     assert x.astype(float)[0]._prev == {x[0]}
     inverse = np.divide(1, x - 1, out=np.zeros_like(x), where=x != 1)
     assert inverse.values.tolist() == [0, 1]

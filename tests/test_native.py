@@ -170,7 +170,7 @@ def catching(x):
         (lambda x: max(x, 0), "branches"),
         (lambda x: x * x.data, r"\.data.*detach"),
         (lambda x: x * W.data, r"\.data"),
-        (lambda x: x * copy.copy(x), "copies a node"),
+        (lambda x: x * copy.copy(W), "copies a node"),
         (lambda x: x * NEURON.predict([1.0])[0], "calls predict"),
         (lambda x: x * NEURON.state_dict()["bias"][0], r"\.data"),
         (lambda x: (x > 0) + (x > 1), "adds two comparisons"),

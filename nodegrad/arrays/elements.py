@@ -34,7 +34,12 @@ def plain(x: Any) -> Array:
     """An array on which NumPy will not ask us again. A node is the one element of it."""
     found = np.asarray(x)
     if found.dtype.kind == "c":
-        raise TypeError("a node is real: keep the real and imaginary parts in two arrays")
+        raise TypeError(
+            "a node is real: keep the real and imaginary parts in two arrays, and in place of "
+            "SciPy's logsumexp, which uses complex numbers, call nodegrad.logsumexp"
+        )
+    if isinstance(x, np.matrix):
+        raise TypeError("np.matrix has a * of its own: pass np.asarray(x), and write @")
     if type(x) is not np.ndarray and np.ma.is_masked(x):
         raise TypeError("nodes do not carry a mask: pass x.filled(0) or x.compressed()")
     return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from nodegrad.arrays import products, reductions
-from nodegrad.arrays.elements import Array, choose, each, floats, implements, plain
+from nodegrad.arrays.elements import Array, choose, compare, each, floats, implements, plain
 from nodegrad.arrays.ufuncs import BY_OPERATOR, PREDICATES, on_elements
 from nodegrad.engine.functions import NODES
 from nodegrad.engine.modes import compiling
@@ -33,8 +34,17 @@ def run_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict
         return each(function, *inputs)
     loop = np.frompyfunc(function, ufunc.nin, 1) if function and not is_own_loop else ufunc
     if method == "at":  # its second input is an index
+        require_room(inputs[0])
         return loop.at(plain(inputs[0]), inputs[1], *map(plain, inputs[2:]))
     return getattr(loop, method)(*map(plain, inputs), **options)
+
+
+def require_room(out: Array) -> None:
+    if out.dtype != object:
+        raise TypeError(
+            "an array of plain numbers cannot take nodes, as `a += b` or out= would have it: write "
+            "a = a + b, or start from np.zeros(shape, dtype=object)"
+        )
 
 
 def run_where(ufunc: np.ufunc, inputs: Sequence[Any], out: Array, where: Any) -> Any:
@@ -85,6 +95,17 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 @implements("round", "around")
 def rounded(a: Any, decimals: int = 0) -> Any:
     return each(functools.partial(round, ndigits=decimals), a)
+
+
+@implements("sinc")
+def sinc(x: Any) -> Any:
+    def of_one(x: Any) -> Any:
+        angle = math.pi * x
+        is_near = compare(operator.lt, abs(angle), 1e-4)
+        far = NODES.where(is_near, 1.0, angle)
+        return NODES.where(is_near, 1 - angle * angle / 6, NODES.sin(far) / far)
+
+    return each(of_one, x)
 
 
 @implements("nan_to_num")

@@ -10,8 +10,18 @@ import numpy as np
 
 from nodegrad.arrays import linalg, ordering  # noqa: F401  (they fill the table)
 from nodegrad.arrays.advice import refusal
-from nodegrad.arrays.elements import FUNCTIONS, Array, Function, each, floats, objects, plain
-from nodegrad.arrays.elementwise import run_ufunc, run_where
+from nodegrad.arrays.elements import (
+    FUNCTIONS,
+    Array,
+    Function,
+    each,
+    floats,
+    is_true,
+    objects,
+    plain,
+)
+from nodegrad.arrays.elementwise import require_room, run_ufunc, run_where
+from nodegrad.arrays.options import of_function, of_ufunc
 from nodegrad.arrays.readings import reading
 from nodegrad.arrays.ufuncs import OPERATORS
 from nodegrad.engine import Value
@@ -26,7 +36,6 @@ _OF_NUMBERS = {
     "array_equiv", "count_nonzero", "digitize", "flatnonzero", "isclose", "isin", "isneginf",
     "isposinf", "lexsort", "nanargmax", "nanargmin", "nonzero", "searchsorted",
 }  # fmt: skip
-_OF_NO_ACCOUNT = ("casting", "dtype", "order", "signature", "subok")  # a node is a float64
 _NUMPYS_OWN = functools.partial(np.ndarray.__array_function__, np.empty(0))
 
 
@@ -50,10 +59,14 @@ def on_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
     is_simple = type(inputs[0]) is np.float64 and type(self) is Value and method == "__call__"
     if is_simple and not options and ufunc in OPERATORS:  # np.float64(2) * v must be quick
         return OPERATORS[ufunc](float(inputs[0]), self)
+    if any(hasattr(x, "iloc") for x in inputs):  # pandas aligns, and then asks again
+        return NotImplemented
     out, *more = options.pop("out", [None])
-    options = {key: x for key, x in options.items() if key not in _OF_NO_ACCOUNT}
     where = options.pop("where", True) if method == "__call__" else True
+    if out is inputs[0] and ufunc is np.matmul:  # `A @= B` spells out the usual axes
+        options.pop("axes", None)
     try:
+        options = of_ufunc(options)
         if more or (where is not True and out is None):
             raise TypeError("out= takes one array, and where= needs it")
         if where is True:
@@ -62,6 +75,8 @@ def on_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
             result = run_where(ufunc, inputs, plain(out), where)
     except (TypeError, AttributeError) as error:
         raise refusal(ufunc.__name__, error) from error
+    if compiling() and where is True:
+        result = _with_masks_kept(result, getattr(ufunc, method), inputs, options)
     return _wrapped(result) if out is None else _stored(result, out)
 
 
@@ -72,14 +87,28 @@ def on_function(self: Any, function: Function, types: Any, args: Any, options: A
             named = {key: _as_floats(x) for key, x in options.items()}
             return function(*map(_as_floats, args), **named)
         if name in FUNCTIONS:
-            named = dict(options)
+            args, named = of_function(function, args, options)
             out = named.pop("out", None)
             result = FUNCTIONS[name](*args, **named)
+            result = _with_masks_kept(result, function, args, named) if compiling() else result
             return _wrapped(result) if out is None else _stored(result, out)
         # The rest move elements about, or are written in terms of what we have.
         return _wrapped(_NUMPYS_OWN(function, (np.ndarray,), args, options))
     except (TypeError, AttributeError) as error:
         raise refusal(name, error) from error
+
+
+def _with_masks_kept(result: Any, function: Function, args: Any, options: Any) -> Any:
+    """While compiling, masks are 0s and 1s. What NumPy would give as bools must be a mask too."""
+    arrays = [np.asarray(x, object) for x in args]
+    is_mask = [all(isinstance(y, (bool, np.bool_)) for y in x.flat) for x in arrays]
+    others = (y for x, mask in zip(arrays, is_mask, strict=True) if not mask for y in x.flat)
+    if result is None or not any(is_mask) or not all(type(y) in (str, int, float) for y in others):
+        return result
+    given = zip(args, arrays, is_mask, strict=True)
+    probe = [np.ones(array.shape, bool) if mask else x for x, array, mask in given]
+    is_bool = np.asarray(function(*probe, **options)).dtype == bool
+    return each(is_true, result) if is_bool else result
 
 
 def _as_floats(x: Any) -> Any:
@@ -95,11 +124,8 @@ def _wrapped(result: Any) -> Any:
 
 
 def _stored(result: Any, out: Array) -> Array:
-    if out.dtype != object and not all(map(is_number, plain(result).flat)):
-        raise TypeError(
-            "an array of plain numbers cannot take nodes, as `a += b` or out= would have it: write "
-            "a = a + b, or start from np.zeros(shape, dtype=object)"
-        )
+    if not all(map(is_number, plain(result).flat)):
+        require_room(out)
     np.asarray(out)[...] = plain(result)
     return out
 
@@ -109,6 +135,15 @@ def _as_method(function: Any) -> Function:
     return lambda self, *args, **named: function(self, *args, **named)
 
 
+def _by_numbers(name: str) -> Function:
+    """Comparing nodes would lose a NaN."""
+
+    def method(self: NodeArray, *args: Any, **named: Any) -> Any:
+        return getattr(plain(self) if compiling() else floats(self), name)(*args, **named)
+
+    return method
+
+
 class NodeArray(np.ndarray[Any, Any]):
     """An array of nodes, perhaps with numbers among them, on which NumPy's functions work."""
 
@@ -116,6 +151,7 @@ class NodeArray(np.ndarray[Any, Any]):
     __array_ufunc__ = on_ufunc
     __array_function__: Any = on_function
     dot, round, std, var = map(_as_method, (np.dot, np.round, np.std, np.var))
+    argmax, argmin, argsort = map(_by_numbers, ("argmax", "argmin", "argsort"))
 
     @property
     def values(self) -> Array:
@@ -168,7 +204,12 @@ class NodeArray(np.ndarray[Any, Any]):
             return self != 0
         if all(map(is_number, elements.flat)):
             return elements.astype(dtype, *args, **named)
-        return 1.0 * self if np.dtype(dtype).kind == "f" else np.trunc(self)
+        if np.dtype(dtype).kind == "f":
+            return 1.0 * self
+        return np.trunc(self) if compiling() else floats(self).astype(dtype)
+
+    def sort(self, axis: Any = -1, *args: Any, **named: Any) -> None:
+        self[...] = np.sort(self, axis)
 
     def nonzero(self) -> Any:
         return np.nonzero(np.asarray(self != 0))

@@ -52,6 +52,8 @@ def quantile(a: Any, q: Any, axis: Axis = None, *, keepdims: bool = False) -> An
         raise ValueError("a quantile is from 0 to 1, and a percentile from 0 to 100")
 
     def one_result(xs: list[Any]) -> Any:
+        if not xs:
+            raise ValueError("an empty array has no median and no quantile")
         xs, (k, share) = _sorted(xs), divmod(float(q) * (len(xs) - 1), 1)
         found = (1 - share) * xs[int(k)] + share * xs[int(k) + 1] if share else xs[int(k)]
         return NODES.where(compare(operator.ne, xs[-1], xs[-1]), xs[-1], found)  # a NaN is last

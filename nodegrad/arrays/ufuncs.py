@@ -88,7 +88,7 @@ COMPOSED: dict[str, Function] = {
     "fmin": _ignoring_nan(_minimum),
     "conjugate": lambda x: x,
     "trunc": _trunc,
-    "fmod": lambda x, y: m.sign(x) * (abs(x) % abs(y)),
+    "fmod": lambda x, y: x % m.where(_is_negative(x), -abs(y), abs(y)),
     "heaviside": lambda x, middle: choose(is_true(x), 0.5 * m.sign(x) + 0.5, middle),
     "copysign": lambda x, y: choose(_is_negative(y), -abs(x), abs(x)),
     "logaddexp2": lambda x, y: m.logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),

@@ -33,7 +33,7 @@ def split(operands: Sequence[Any], place: str) -> tuple[tuple[Any, ...], tuple[f
     for x in operands:
         if isinstance(x, Node):
             inputs.append(x)
-            numbers.append(x._data)
+            numbers.append(x._number)
             if kind is not type(x) and (kind is None or isinstance(x, kind)):
                 kind = type(x)
         else:
@@ -64,9 +64,9 @@ def record(op: Op, inputs: tuple[Any, ...], numbers: tuple[float, ...], kind: ty
     else:
         (out._left, out._right), (out._left_data, out._right_data) = inputs, numbers
     try:
-        out._data = op.value(numbers)
+        out._number = op.value(numbers)
     except (ArithmeticError, ValueError) as error:
-        out._data = scopes.off_domain(op, inputs, numbers, error)
+        out._number = scopes.off_domain(op, inputs, numbers, error)
     if active_modes:
         note_made(out)
         if not is_recording():
@@ -76,7 +76,7 @@ def record(op: Op, inputs: tuple[Any, ...], numbers: tuple[float, ...], kind: ty
 
 
 def detached(node: N) -> N:
-    leaf = new_leaf(type(node), node._data)
+    leaf = new_leaf(type(node), node._number)
     if active_modes and mode.watcher:
         mode.watcher.made(leaf, copy_of=node)
     if scopes.scopes:

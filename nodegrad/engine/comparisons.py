@@ -27,7 +27,7 @@ def comparison(test: Callable[[Any, Any], Any]) -> Callable[[Any, Any], bool]:
         inside = enclosing((self, other), like_numpy=True) if scopes else ()
         if is_equality and is_node and not inside:
             return test(id(self), id(other))
-        a, b = self._data, other._data if is_node else other
+        a, b = self._number, other._number if is_node else other
         answer = mode.watcher.compare(test, self, other) if active_modes and mode.watcher else None
         if answer is not None:
             return answer

@@ -30,9 +30,9 @@ def unary(op: Op) -> Callable[[N], N]:
         if active_modes:
             return apply(op, (self,))
         out = _new(type(self))
-        x = out._left_data = self._data
+        x = out._left_data = self._number
         try:
-            out._data = forward(FLOATS, x)
+            out._number = forward(FLOATS, x)
         except (ArithmeticError, ValueError):
             pass
         else:
@@ -61,7 +61,7 @@ def binary(op: Op, reflected: bool = False) -> Callable[[N, Any], N]:
         kind = type(self)
         out = _new(kind)
         if type(other) is kind:
-            right, y = other, other._data
+            right, y = other, other._number
         elif type(other) is float and other == other:
             right, y = None, other
         elif type(other) is int:
@@ -70,12 +70,12 @@ def binary(op: Op, reflected: bool = False) -> Callable[[N, Any], N]:
             return general(self, other)
         if reflected:
             out._left, out._right = right, self
-            x, y = y, self._data
+            x, y = y, self._number
         else:
             out._left, out._right = self, right
-            x = self._data
+            x = self._number
         try:
-            out._data = forward(FLOATS, x, y)
+            out._number = forward(FLOATS, x, y)
         except (ArithmeticError, ValueError):
             pass
         else:
@@ -98,14 +98,14 @@ def weighted_sums(neurons: Sequence[Any], x: Sequence[Any]) -> Iterator[Any]:
         if len(w) != len(x):
             raise ValueError(f"this neuron takes {len(w)} input(s), but was given {len(x)}")
         try:
-            weights, bias = [weight._data for weight in w], b._data
+            weights, bias = [weight._number for weight in w], b._number
         except AttributeError:  # there is a plain number among the parameters
             weights = []
         if active_modes or not (weights and numbers):
             yield apply(DOT, (*w, *x, b))
             continue
         out = _new(kind or type(b))
-        out._data = FLOATS.dot(weights, numbers, bias)
+        out._number = FLOATS.dot(weights, numbers, bias)
         out._operation = DOT
         out._left, out._left_data = (*w, *inputs, b), (*weights, *numbers, bias)
         out._right = out._right_data = out._mark = None
@@ -127,7 +127,7 @@ def dots(rows: Sequence[Sequence[Any]], columns: Sequence[Sequence[Any]]) -> Ite
         for (other_inputs, other_numbers, other_kind), out in zip(right, row, strict=True):
             if kind or other_kind:
                 total, out = out, _new(kind or other_kind)
-                out._data, out._operation, out.grad = total, DOT, 0.0
+                out._number, out._operation, out.grad = total, DOT, 0.0
                 out._left, out._left_data = inputs + other_inputs, numbers + other_numbers
                 out._right = out._right_data = out._mark = None
             yield out

@@ -114,5 +114,5 @@ def _why(node: Node, position: int, partial: float) -> str:
 
 def _error(node: Node, reason: str) -> ValueError:
     op, name = node._operation, f"{node.label} = " if node.label else ""
-    source = op.describe(operands(node)[1]) if op else node._data
+    source = op.describe(operands(node)[1]) if op else node._number
     return ValueError(f"a gradient would be NaN at the node {name}{source}: {reason}")

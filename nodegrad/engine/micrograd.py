@@ -46,7 +46,7 @@ def set_inputs(node: Node, children: Iterable[Node]) -> None:
     if node._operation is not None:
         set_symbol(node, get_symbol(node))
     node._operation = CLOSURE if inputs else None
-    node._left, node._left_data = inputs, tuple(x._data for x in inputs)
+    node._left, node._left_data = inputs, tuple(x._number for x in inputs)
     node._right = node._right_data = None
 
 

@@ -18,8 +18,16 @@ class Node:
     """The base of `Value`, so that the rest of the engine need not import that."""
 
     __slots__ = (
-        "__dict__", "__weakref__", "_data", "_left", "_left_data", "_mark", "_operation",
-        "_right", "_right_data", "grad",
+        "__dict__",
+        "__weakref__",
+        "_left",
+        "_left_data",
+        "_mark",
+        "_number",
+        "_operation",
+        "_right",
+        "_right_data",
+        "grad",
     )  # fmt: skip
 
     grad: float
@@ -27,7 +35,7 @@ class Node:
     label: str = ""
     """The node's name in reports and pictures."""
 
-    _data: float
+    _number: float  # not `_data`, which NumPy's masked arrays would read, and cut the graph
     _operation: Op | None  # None on a leaf
     # The input nodes, with None for a constant, and their numbers as they were when the op ran.
     # A variadic op keeps a tuple of each on the left. Read them with `operands`.
@@ -44,7 +52,7 @@ class Node:
 
 def new_leaf(kind: type[N], number: float) -> N:
     leaf = object.__new__(kind)
-    leaf._data, leaf.grad = number, 0.0
+    leaf._number, leaf.grad = number, 0.0
     leaf._operation = leaf._left = leaf._right = leaf._mark = None
     return leaf
 
@@ -79,7 +87,7 @@ def holds_nodes(nest: Any) -> bool:
 
 # Our own tools read and write numbers with these. Using `.data` would tell a watcher that the
 # user's program has looked at one.
-number_of: Callable[[Node], float] = attrgetter("_data")
+number_of: Callable[[Node], float] = attrgetter("_number")
 
 
 def numbers_of(xs: Iterable[Any]) -> list[float]:
@@ -88,22 +96,22 @@ def numbers_of(xs: Iterable[Any]) -> list[float]:
     try:
         return list(map(number_of, xs))
     except AttributeError:
-        return [x._data if isinstance(x, Node) else _number(x) for x in xs]
+        return [x._number if isinstance(x, Node) else _as_float(x) for x in xs]
 
 
-def _number(x: Any) -> float:
+def _as_float(x: Any) -> float:
     return float(x) if is_number(x) else as_float(x, "a result")  # which refuses, with advice
 
 
 def set_number(node: Node, number: float) -> None:
-    node._data = number
+    node._number = number
 
 
 def set_numbers(nodes: Iterable[Node], numbers: Iterable[float]) -> None:
     """All of them or, on a Ctrl-C, none."""
-    assignment(nodes, "_data", numbers)()
+    assignment(nodes, "_number", numbers)()
 
 
 def keeping_numbers(nodes: Iterable[Node]) -> Callable[[], object]:
     """Call the result, once, to put back the numbers that the nodes hold now."""
-    return undoing(nodes, "_data")
+    return undoing(nodes, "_number")

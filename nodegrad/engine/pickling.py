@@ -18,9 +18,10 @@ from nodegrad.engine.modes import escape
 from nodegrad.engine.node import Node, operands
 from nodegrad.engine.op import Op
 from nodegrad.engine.primitives import NO_ANSWER
+from nodegrad.engine.scopes import enclosing, scopes
 from nodegrad.engine.topological import in_order
 
-_FIELDS = ("_data", "grad", "_operation", "_left", "_right", "_left_data", "_right_data")
+_FIELDS = ("_number", "grad", "_operation", "_left", "_right", "_left_data", "_right_data")
 _current = threading.local()
 
 
@@ -35,6 +36,22 @@ class _Progress:
         return tuple, ()
 
 
+class _Itself:
+    """Inside a derivative a node stands for a float, and a copy of a float is that float."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def node_of(self) -> Node:
+        return self.node
+
+    def __deepcopy__(self, memo: Any) -> _Itself:
+        return self
+
+    def __reduce__(self) -> Any:
+        raise TypeError("pickling this node would cut it from the derivative that is being taken")
+
+
 def _progress_for(node: Node) -> _Progress:
     progress: _Progress | None = _current.progress() if hasattr(_current, "progress") else None
     if progress is None or node in progress.saved:  # no pickler asks for a node twice
@@ -45,6 +62,8 @@ def _progress_for(node: Node) -> _Progress:
 
 
 def reduce(node: Node) -> Any:
+    if scopes and enclosing([node], like_numpy=True):
+        return _Itself.node_of, (_Itself(node),)
     op = node._operation
     if op is CLOSURE:
         raise TypeError(
@@ -72,7 +91,9 @@ def restore(node: Node, state: Any) -> None:
     vars(node).update(attributes)
     op = node._operation
     if op and op.source:
-        serial, then = proof[0] if proof else (None, [node._data])  # version 1 has the value alone
+        serial, then = (
+            proof[0] if proof else (None, [node._number])
+        )  # version 1 has the value alone
         if serial != op.serial and not all(map(_same, then, _behaviour(op, node))):
             raise ValueError(
                 f"this graph was made with another op named {op.name!r} than the one that is "

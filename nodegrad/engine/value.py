@@ -35,7 +35,7 @@ class Value(OpMethods):
     ) -> None:
         if active_modes and mode.watcher:
             data = mode.watcher.start(self, data)
-        self._data = data if type(data) is float and data == data else as_float(data, "Value()")
+        self._number = data if type(data) is float and data == data else as_float(data, "Value()")
         self.grad = 0.0
         self._operation = self._left = self._right = self._mark = None
         if label:
@@ -88,13 +88,13 @@ class Value(OpMethods):
         """The node's number."""
         if active_modes:
             escape("reads a node's .data")
-        return self._data
+        return self._number
 
     @data.setter
     def data(self, data: Any) -> None:
         if active_modes:
             escape("assigns to a node's .data")
-        self._data = data if type(data) is float and data == data else as_float(data, ".data")
+        self._number = data if type(data) is float and data == data else as_float(data, ".data")
 
     def detach(self) -> Self:
         """A new leaf with the same number: gradients stop there."""
@@ -134,4 +134,4 @@ class Value(OpMethods):
     def __repr__(self) -> str:
         escape("turns a node into text")
         label = f", label={self.label!r}" if self.label else ""
-        return f"Value(data={self._data}, grad={self.grad}{label})"
+        return f"Value(data={self._number}, grad={self.grad}{label})"

@@ -36,7 +36,7 @@ class Tape:
         self.nodes = [*leaves, *order]
         self.index: Mapping[Any, int] = {node: i for i, node in enumerate(self.nodes)}
         self.roots = [self.index[root] for root in roots]
-        self.values: list[float] = [node._data for node in self.nodes]
+        self.values: list[float] = [node._number for node in self.nodes]
         self.ops: list[Op | None] = [None] * len(leaves) + [node._operation for node in order]
         self.inputs: list[Inputs] = [()] * len(leaves)
         self.operands: list[Sequence[float]] = [()] * len(leaves)
