@@ -111,7 +111,7 @@ def many_points(work, f, count, goal=None):
     jitted, on_device = jax.jit(jax.vmap(jax.value_and_grad(lambda x: f(jnp, x)))), jnp.asarray(X)
     columns = [Float64(np.ascontiguousarray(column)) for column in X.T]
 
-    def with_drjit():
+    def with_drjit(columns=columns):
         x = [Float64(column) for column in columns]
         drjit.enable_grad(x)
         value = f(drjit, x)
@@ -121,12 +121,20 @@ def many_points(work, f, count, goal=None):
         drjit.sync_thread()
         return results
 
-    value, grads = with_drjit()
-    agree(ours(X), (value.numpy(), np.column_stack([g.numpy() for g in grads])))
+    def with_drjit_and_numpy():
+        value, grads = with_drjit(np.ascontiguousarray(X.T))
+        return value.numpy(), np.stack([g.numpy() for g in grads]).T
+
+    agree(ours(X), with_drjit_and_numpy())
     agree(ours(X), jitted(on_device))
-    times = seconds(lambda: ours(X), lambda: jax.block_until_ready(jitted(on_device)), with_drjit)
-    row(f"{work}, {count:,} points", times[0], "`jax.jit(vmap)`", times[1], goal)
-    row(f"{work}, {count:,} points", times[0], "Dr.Jit", times[2], goal)
+    peers = {
+        "`jax.jit(vmap)`": (lambda: jax.block_until_ready(jitted(on_device)), goal),
+        "Dr.Jit, NumPy in and out": (with_drjit_and_numpy, goal),
+        "Dr.Jit, its own arrays": (with_drjit, goal and 1),
+    }
+    our_time, *times = seconds(lambda: ours(X), *(peer for peer, _ in peers.values()))
+    for (peer, (_, wanted)), time in zip(peers.items(), times, strict=True):
+        row(f"{work}, {count:,} points", our_time, peer, time, wanted)
 
 
 def main():

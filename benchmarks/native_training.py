@@ -21,15 +21,18 @@ RATE = 0.01
 # Sizes, activation, rows, steps in one call, and the goals against: a jax.jit step, JAX's whole
 # loop, PyTorch. Our time includes all of `fit`: checking the data, recording and planning.
 JOBS = [
-    ([2, 4, 1], "relu", 4, 50_000, (2, 1, 10)),
-    ([2, 16, 16, 1], "relu", 100, 20_000, (2, 1, 10)),
-    ([2, 16, 16, 1], "tanh", 100, 20_000, (2, 1, 10)),
-    ([64, 32, 10], "relu", 32, 20_000, (2, 1, 10)),
+    ([2, 4, 1], "relu", 4, 50_000, (2, 2, 10)),
+    ([2, 16, 16, 1], "relu", 100, 20_000, (2, 2, 10)),
+    ([2, 16, 16, 1], "tanh", 100, 20_000, (2, 2, 10)),
+    ([64, 32, 10], "relu", 32, 20_000, (2, 2, 10)),
     ([400, 25, 10], "sigmoid", 500, 2_000, (1, 1, 1)),
+    ([40, 24, 5], "tanh", 1, 200_000, (None, 2, None)),
+    ([784, 128, 10], "relu", 64, 2_000, (None, 1, None)),
     # Shapes that nothing was tuned on.
     ([13, 7, 7, 7, 3], "gelu", 61, 10_000, (None,) * 3),
     ([30, 100, 1], "softplus", 250, 2_000, (None,) * 3),
-    ([784, 128, 10], "relu", 64, 2_000, (None,) * 3),
+    ([8, 50, 3], "tanh", 1, 200_000, (None,) * 3),
+    ([20, 30, 4], "relu", 3, 100_000, (None,) * 3),
 ]
 
 

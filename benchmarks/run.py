@@ -4,7 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-ALL = ["eager", "checker", "own_code", "pictures", "native_training", "native_functions", "scaling"]
+ALL = ["eager", "checker", "own_code", "pictures"]
+ALL += ["native_training", "native_functions", "whole_programs", "scaling"]
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ALL:

@@ -59,7 +59,7 @@ from nodegrad.engine.declarations import (
     xlogy,
 )  # fmt: skip
 from nodegrad.engine.declarations import round as round
-from nodegrad.engine.functions import dot, logsumexp, maximum, mean, minimum, softmax
+from nodegrad.engine.functions import dot, logsumexp, maximum, mean, minimum, softmax, take
 from nodegrad.engine.functions import sum as sum
 from nodegrad.engine.modes import group, no_grad
 from nodegrad.engine.op_function import FUNCTIONS as _FUNCTIONS
@@ -87,6 +87,7 @@ if TYPE_CHECKING:
     from nodegrad.arrays import array
     from nodegrad.check import check_engine, check_gradient, check_layer, check_op, gradcheck
     from nodegrad.compiler import CannotCompile
+    from nodegrad.decorator import jit
     from nodegrad.derivatives import hessian, jacobian, value_and_grad
     from nodegrad.viz import draw
 else:
@@ -96,6 +97,7 @@ else:
             "arrays": "array",
             "check": "gradcheck check_op check_gradient check_layer check_engine",
             "compiler": "CannotCompile",
+            "decorator": "jit",
             "derivatives": "value_and_grad jacobian hessian",
             "nn": "",
             "testing": "",
@@ -143,7 +145,7 @@ __all__ = [
     "group",
     "hessian",
     "hypot",
-    "jacobian",
+    "jacobian", "jit",
     "leaky_relu",
     "lgamma",
     "log",
@@ -176,7 +178,7 @@ __all__ = [
     "sqrt",
     "square",
     "subtract",
-    "tan",
+    "take", "tan",
     "tanh",
     "value_and_grad",
     "where",

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from nodegrad.arrays import NodeArray
 from nodegrad.arrays.packing import Packing, is_nested, packed
+from nodegrad.arrays.tables import Form, as_table
+from nodegrad.compiler.eager_rows import over_rows
+from nodegrad.compiler.tracing.stand_ins import as_sample
 from nodegrad.engine import Value, functions, ops
 from nodegrad.engine.apply import apply
 from nodegrad.engine.guard import require_recorded
@@ -31,7 +34,9 @@ Shape = tuple[int, ...]
 _MOST_NESTINGS = 16
 
 
-def value_and_grad(f: Function, jit: bool = False, *, argnum: int = 0) -> Function:
+def value_and_grad(
+    f: Function, jit: bool = False, *, argnum: int = 0, rows: Any = None
+) -> Function:
     """A function of `(x, *args)` that returns f's value and its gradient in x.
 
     `x` is a number or a 1-D array, which `f` gets as a node or an array of nodes. A 2-D `x` is a
@@ -39,42 +44,69 @@ def value_and_grad(f: Function, jit: bool = False, *, argnum: int = 0) -> Functi
 
     jit:    record f once, and run it as native code
     argnum: which of f's arguments is x
+    rows:   tables such as (X, y). f(x, *row, *args) is written for one row, and this gives the sum.
 
     The results are floats. Given nodes, or inside another derivative, they are nodes.
     """
-    return _ValueAndGrad(f, jit, argnum)
+    return _ValueAndGrad(f, jit, argnum, rows)
 
 
-def jacobian(f: Function, jit: bool = False, *, argnum: int = 0) -> Function:
-    """As `value_and_grad`, for the matrix of partial derivatives: a row for each result of f."""
-    return _Derivative(f, jit, argnum)
+def jacobian(f: Function, jit: bool = False, *, argnum: int = 0, rows: Any = None) -> Function:
+    """As `value_and_grad`, for the matrix of partial derivatives: a row for each result of f.
+
+    With `rows`, the results for each row of data are not summed, but follow each other.
+    """
+    return _Derivative(f, jit, argnum, rows)
 
 
-def hessian(f: Function, jit: bool = False, *, argnum: int = 0) -> Function:
+def hessian(f: Function, jit: bool = False, *, argnum: int = 0, rows: Any = None) -> Function:
     """As `value_and_grad`, for the matrix of second derivatives."""
-    return _Hessian(f, jit, argnum)
+    return _Hessian(f, jit, argnum, rows)
+
+
+class _Rows:
+    """A copy of the user's tables, so that eager and native code see the same all through."""
+
+    def __init__(self, rows: Any) -> None:
+        if not isinstance(rows, (tuple, list)) or not rows:
+            raise TypeError("rows is a tuple of tables, such as (X, y) or (t,)")
+        tables, self.forms = zip(
+            *(as_table(x, f"rows[{k}]") for k, x in enumerate(rows)), strict=True
+        )
+        if len(lengths := list(dict.fromkeys(map(len, tables)))) > 1:
+            raise ValueError(f"the tables in rows must be equally long, not {lengths}")
+        self.tables, self.numbers = [table.copy() for table in tables], np.arange(lengths[0])
 
 
 class _Derivative:
     """Computes, for each point, a flat row: the results if `with_values`, then their partials."""
 
-    with_values = False
+    with_values = is_summed = False
 
-    def __init__(self, f: Function, jit: bool, argnum: int = 0) -> None:
+    def __init__(self, f: Function, jit: bool, argnum: int = 0, rows: Any = None) -> None:
         if not callable(f):
             raise TypeError(f"this takes a function, not {type(f).__name__}; for a node, use grad")
         if not isinstance(argnum, int) or argnum < 0:
             raise ValueError(f"argnum is one position, counted from 0, not {argnum!r}")
         self.f, self.jit, self.argnum = f, jit, argnum
         self.by_nesting: dict[Packing, _Derivative] = {}
-        self.compiled = None
+        if argnum and rows is not None:
+            raise ValueError("with rows, x is f's first argument, so argnum must be 0")
+        self.rows = rows if rows is None or type(rows) is _Rows else _Rows(rows)
+        if self.rows:
+            on_rows = functools.partial(_on_rows, f, self.rows.forms, self.is_summed)
+            self.of_rows = type(self)(on_rows, jit=False)
+        self.compiled: Any = None
         if jit:
-            from nodegrad.compiler.derivatives import Compiled
+            from nodegrad.compiler.derivatives import AtPoints, OverRows
 
-            self.compiled = Compiled(f, self.results, self.eagerly, self.with_values)
+            if self.rows:
+                self.compiled = OverRows(f, self.of_rows, self.rows.tables, self.is_summed)
+            else:
+                self.compiled = AtPoints(f, type(self)(f, False, argnum))
 
     def __reduce__(self) -> Any:
-        return type(self), (self.f, self.jit, self.argnum)
+        return type(self), (self.f, self.jit, self.argnum, self.rows)
 
     def __call__(self, x: Any, *args: Any, **named: Any) -> Any:
         if self.argnum:
@@ -85,23 +117,32 @@ class _Derivative:
         if type(x) is not np.ndarray and is_nested(x):
             flat, packing = packed(x)
             return self.nested(self._of_flat(packing)(flat, *args, **named), packing)
-        x, found = _as_points(x), None
-        if self.compiled and not x.dtype.hasobject and not (scopes and in_any_scope()):
-            found = self.compiled(x, args, named)
+        x = _as_points(x)
+        found: Any = None
+        is_native = self.compiled and not x.dtype.hasobject and not (scopes and in_any_scope())
+        if is_native and not self.rows:
+            found = self.compiled.run(x, (x.ndim, x.shape[-1:]), args, named)
         if found is None and x.ndim < 2:
-            found = self.eagerly(x, args, named)
+            found = self._at(x, args, named, is_native)
         elif found is None:
-            shapes, rows = zip(*(self.eagerly(point, args, named) for point in x), strict=True)
+            shapes, rows = zip(*(self._at(p, args, named, is_native) for p in x), strict=True)
             if len(set(shapes)) > 1:
                 raise ValueError("f must return the same number of results at every point")
             found = shapes[0], np.stack(rows)
-        return self.unpack(*found, x)
+        return self.unpack(found[0], found[1], x)
+
+    def _at(self, point: Array, args: Any, named: Any, is_native: bool) -> tuple[Shape, Array]:
+        if not self.rows:
+            return self.eagerly(point, args, named)
+        job = point, self.rows.numbers
+        found = is_native and self.compiled.run(job, point.shape, args, named)
+        return found or over_rows(self.of_rows, self.rows.tables, *job, args, named, self.is_summed)
 
     def _of_flat(self, packing: Packing) -> _Derivative:
         """The same derivative of f as a function of one vector."""
         if (found := self.by_nesting.get(packing)) is None:
             found = type(self)(
-                functools.partial(_of_packed, self.f, packing, self.argnum), self.jit
+                functools.partial(_of_packed, self.f, packing, self.argnum), self.jit, 0, self.rows
             )
             self.by_nesting = dict([*self.by_nesting.items(), (packing, found)][-_MOST_NESTINGS:])
         return found
@@ -168,7 +209,7 @@ class _Derivative:
 
 
 class _ValueAndGrad(_Derivative):
-    with_values = True
+    with_values = is_summed = True
 
     def results(self, x: Any, args: Any, named: Any) -> Array:
         return _array([self.one_result(x, args, named)])
@@ -184,6 +225,8 @@ class _ValueAndGrad(_Derivative):
 
 class _Hessian(_Derivative):
     """The Jacobian of the gradient."""
+
+    is_summed = True
 
     def results(self, x: Any, args: Any, named: Any) -> Array:
         variables = np.ravel(x).tolist()
@@ -201,6 +244,20 @@ def _called(f: Function, argnum: int, x: Any, args: Any, named: Any) -> Any:
 
 def _of_packed(f: Any, packing: Packing, argnum: int, x: Any, /, *args: Any, **named: Any) -> Any:
     return _called(f, argnum, packing.unpacked(x), args, named)
+
+
+def _on_rows(
+    f: Any, forms: Any, is_summed: bool, x: Any, rows: Any, /, *args: Any, **named: Any
+) -> Any:
+    def sample(row: list[Any], form: Form) -> Any:
+        return as_sample(row, form)[0] if form.shape == () else as_sample(row, form)
+
+    results = [f(x, *map(sample, row, forms), *args, **named) for row in rows]
+    if not is_summed:
+        return results
+    if any(np.size(result) != 1 for result in results if not isinstance(result, Value)):
+        raise ValueError("f must return one number for a row: sum them, or use jacobian")
+    return functions.sum(y if isinstance(y, Value) else np.asarray(y).item() for y in results)
 
 
 def _variable(x: Any) -> Any:

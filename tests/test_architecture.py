@@ -28,6 +28,7 @@ MAY_USE = {
     "nn": {*CORE, "compiler"},
     "viz": {*CORE, "check", "compiler", "nn"},
     "derivatives": {*CORE, "compiler"},
+    "decorator": {*CORE, "compiler"},
     "testing": {*CORE, "check", "viz"},
     "migrations": CORE,
     "expression": {"engine"},

@@ -38,11 +38,12 @@ def by_jax(idiom):
 
 @pytest.mark.parametrize("idiom", (STRAIGHT.strip() + BRANCHING).splitlines())
 def test_an_idiom_agrees_with_jax(idiom):
-    for jit in (False, True)[: 1 + (idiom in STRAIGHT)]:
+    for jit in (False, True):
         derivative = ng.value_and_grad(function(idiom, OURS), jit=jit)
         for point, expected in zip(POINTS, by_jax(idiom), strict=True):
             assert np.append(*derivative(point)) == pytest.approx(expected, rel=1e-10, abs=1e-12)
-        assert not jit or len(derivative.compiled.versions) == 1
+        for version in derivative.compiled.versions.values() if jit and idiom in STRAIGHT else ():
+            assert len(version.all) == 1 and not version.all[0].trace.outcomes
 
 
 @pytest.mark.parametrize("idiom", (STRAIGHT.strip() + BRANCHING).splitlines())

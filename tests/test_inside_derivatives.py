@@ -98,8 +98,8 @@ def test_compiled_comparisons():
     native = ng.value_and_grad(f, jit=True)
     for x in np.array([[1.0, 1.0], [-1.0, 2.0], [-3.0, -3.0]]):
         assert native(x)[0] == f(x)
-    with pytest.raises(ng.CannotCompile, match="branches"):
-        ng.value_and_grad(lambda x: x if x else 2 * x, jit=True)(1.0)
+    native = ng.value_and_grad(lambda x: x if x else 2 * x, jit=True)
+    assert [native(1.0), native(0.0)] == [(1, 1), (0, 2)]
 
 
 def test_the_users_own_nodes_keep_their_rules():

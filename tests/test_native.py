@@ -21,9 +21,11 @@ from reference import OPS, arity, exact, points, random_graph
 
 import nodegrad as ng
 from nodegrad import Value, nn
-from nodegrad.compiler import derivatives, function
+from nodegrad.compiler import driver
+from nodegrad.compiler.cost import Budget
+from nodegrad.compiler.kernels import function
 from nodegrad.compiler.llvm import machine, vector_math
-from nodegrad.compiler.rows import NativeRows
+from nodegrad.compiler.rows import native_rows
 from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.engine.apply import apply
 from nodegrad.graph.tape import Tape
@@ -97,8 +99,8 @@ def test_vector_functions_are_good_to_a_few_ulp(name):
     ]
     X = np.array(points(op.op, np.concatenate(sizes).tolist()))
     handed_back = []
-    found = NativeRows(lambda x: op(x[0]), [X], Surroundings(asked=True))(
-        lambda k: handed_back.append(k) or op(X[k, 0])
+    found = native_rows(lambda x: op(x[0]), [X], Surroundings(asked=True), Budget(0))(
+        lambda k: handed_back.append(k) or [op(X[k, 0])]
     )
     assert all(abs(X[k, 0]) >= 1e12 for k in handed_back)
     with mpmath.workdps(40):
@@ -151,7 +153,7 @@ def closure_op(x):
 
 def swallowing(x):
     try:
-        return x if x > 0 else -x
+        return x * len(str(x))
     except Exception:
         return x
 
@@ -166,22 +168,18 @@ def catching(x):
 @pytest.mark.parametrize(
     ("f", "words"),
     [
-        (lambda x: x if x > 0 else -x, r"test_native.py:\d+ branches.*x > 0.*nodegrad\.where"),
-        (lambda x: max(x, 0), "branches"),
-        (lambda x: x * x.data, r"\.data.*detach"),
-        (lambda x: x * W.data, r"\.data"),
+        (lambda x: x * math.exp(x.data), r"test_native.py:\d+ needs.*math.exp.*NumPy"),
+        (ng.define_op("ramp", lambda x: max(x, 0), lambda x: 1), "ramp.*branches"),
         (lambda x: x * copy.copy(W), "copies a node"),
         (lambda x: x * NEURON.predict([1.0])[0], "calls predict"),
-        (lambda x: x * NEURON.state_dict()["bias"][0], r"\.data"),
         (lambda x: (x > 0) + (x > 1), "adds two comparisons"),
         (closure_op, "closure"),
-        (swallowing, "branches"),
+        (swallowing, "text"),
         (catching, "catches a domain error"),
         (ng.define_op("sine", math.sin, math.cos), "sine.*not with math"),
         (lambda x: x * random.choice([1, 1]), "random numbers"),
         (lambda x, rng=np.random.default_rng(0): x * (rng.random() < 2), "random numbers"),  # noqa: B008
         (lambda x, counter=iter(range(9)): x * next(counter), "not deterministic"),  # noqa: B008
-        (lambda x: sum([x] * 100_001), "100,000 nodes"),
     ],
 )
 def test_refusals(f, words):
@@ -204,7 +202,7 @@ SCALE = 1.0
 
 @pytest.fixture
 def always_native(monkeypatch):
-    monkeypatch.setattr(derivatives, "_FREE_RECORDINGS", 99)
+    monkeypatch.setattr(driver, "_FREE_RECORDINGS", 99)
 
 
 def test_whatever_the_function_can_see_may_change(monkeypatch, always_native):
@@ -292,7 +290,7 @@ def test_code_that_leaves_the_cache_is_freed_safely():
     machine.compile_module.cache_clear()
     gc.collect()
     assert f(1.0)[0] == math.sinh(1)
-    f.cycle, code = f, weakref.ref(next(iter(f.compiled.versions.values())).function.main)
+    f.cycle, code = f, weakref.ref(next(iter(f.compiled.versions.values())).all[0].kernel.main)
     del f
     gc.collect()
     assert code() is None

@@ -221,7 +221,7 @@ def test_native_code_blocks_an_infinity_with_no_help_from_eager_code(name):
     native = ng.jacobian(lambda x: f(*x), jit=True)
     native(point)
     (version,) = native.compiled.versions.values()
-    assert version.function.one(point, ()).tolist() == expected
+    assert version.all[0].kernel.one(point, ()).tolist() == expected
 
 
 def test_a_closure_at_its_own_pole_raises_if_a_gradient_goes_through():

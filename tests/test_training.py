@@ -238,13 +238,13 @@ def test_a_domain_error_in_the_data_is_not_called_divergence(jit):
 
 def test_what_cannot_be_compiled_trains_eagerly_and_says_why_once():
     def loss(out, y):
-        return out - y if out > y else y - out
+        return (out - math.sin(y)) ** 2
 
-    with pytest.warns(UserWarning, match="out > y else") as caught:
+    with pytest.warns(UserWarning, match=r"math\.sin\(y\)") as caught:
         history = nn.fit(net(), X, Y, loss, epochs=400)
     assert len(caught) == 1 and caught[0].filename == __file__
     assert not history.compiled and history.loss[-1] < history.loss[0] / 3
-    with pytest.raises(ng.CannotCompile, match=r"nodegrad\.where"):
+    with pytest.raises(ng.CannotCompile, match="NumPy's or nodegrad's"):
         nn.fit(net(), X, Y, loss, jit=True)
 
 

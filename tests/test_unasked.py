@@ -18,7 +18,7 @@ from pytest import approx
 
 import nodegrad as ng
 from nodegrad import Value, nn
-from nodegrad.compiler import Unavailable, derivatives
+from nodegrad.compiler import Unavailable, driver
 from nodegrad.compiler.llvm import machine
 from nodegrad.compiler.training import NativeDescent
 from nodegrad.nn import inference, native_policy
@@ -334,7 +334,9 @@ def test_validation_rows_count():
     assert native.compiled and native.val_loss == approx(eager.val_loss, rel=1e-12)
 
 
-@pytest.mark.parametrize("make", [lambda k: [k, 1], lambda k: np.array([k, 1]), lambda k: {0: k}])
+@pytest.mark.parametrize(
+    "make", [lambda k: [k] * (k + 1), lambda k: np.array([k], "i2"), lambda k: {0: k, k: k}]
+)
 def test_arguments_that_are_new_each_time(recordings, make):
     f = ng.value_and_grad(lambda x, index: x * index[0], jit=True)
     with pytest.warns(UserWarning, match="changes too often") as said:
@@ -373,7 +375,7 @@ def test_a_mismatch_goes_back_to_the_last_state_that_agreed(keen, monkeypatch, c
         ]
 
     def faulty(self, *args):  # as if the compiler went wrong once the first check was over
-        self.data = self.data * 1.001 if self.optimizer.steps > 600 else self.data
+        self.sums.data *= 1.001 if self.optimizer.steps > 600 else 1
         return run(self, *args)
 
     run = NativeDescent.run
@@ -422,7 +424,7 @@ def test_whole_numbers_in_lists_and_targets(keen):
 
 
 def test_what_numpy_and_pandas_wrap_is_watched(monkeypatch):
-    monkeypatch.setattr(derivatives, "_FREE_RECORDINGS", 99)
+    monkeypatch.setattr(driver, "_FREE_RECORDINGS", 99)
     line, holder, record = np.polynomial.Polynomial([0.0, 1.0]), [1.0], np.ones(1, "f8,f8")[0]
     times, table = np.frompyfunc(lambda a: a * holder[0], 1, 1), pd.DataFrame({"a": [1.0, 2.0]})
     f = asked(lambda x: times(x) * line(1.0) * record[0] * table.loc[0, "a"])
@@ -547,7 +549,7 @@ def test_rounding_is_no_mismatch(monkeypatch):
         return x + ng.sum([1e16 * x, *[x] * 20, -1e16 * x])
 
     native, checks = asked(chaotic), []
-    check = derivatives.require_agreement
-    monkeypatch.setattr(derivatives, "require_agreement", lambda *a: checks.append(check(*a)))
+    check = driver.require_agreement
+    monkeypatch.setattr(driver, "require_agreement", lambda *a: checks.append(check(*a)))
     values = [native(0.3 + k / 1000)[0] for k in range(70)]
     assert len(checks) == 4 and values[0] != approx(ng.value_and_grad(chaotic)(0.3)[0])

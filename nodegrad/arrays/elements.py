@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -54,6 +55,11 @@ def floats(x: Any) -> Array:
     if elements.dtype != object:
         return elements
     return np.array(numbers_of(elements.flat), float).reshape(elements.shape)
+
+
+def floats_of(numbers: Sequence[float]) -> Array:
+    """Four times as quick as `np.array`. The result is read-only."""
+    return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
 
 
 def each(function: Function, *arrays: Any) -> Any:

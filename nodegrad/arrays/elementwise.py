@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 import sys
@@ -94,7 +93,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 @implements("round", "around")
 def rounded(a: Any, decimals: int = 0) -> Any:
-    return each(functools.partial(round, ndigits=decimals), a)
+    scale = 10.0**decimals
+    return each(lambda x: NODES.round(x * scale) / scale if decimals else NODES.round(x), a)
 
 
 @implements("sinc")

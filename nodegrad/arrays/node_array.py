@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nodegrad.arrays import linalg, ordering  # noqa: F401  (they fill the table)
+from nodegrad.arrays import linalg, lookups, ordering  # noqa: F401  (they fill the table)
 from nodegrad.arrays.advice import refusal
 from nodegrad.arrays.elements import (
     FUNCTIONS,
@@ -25,7 +25,7 @@ from nodegrad.arrays.options import of_function, of_ufunc
 from nodegrad.arrays.readings import reading
 from nodegrad.arrays.ufuncs import OPERATORS
 from nodegrad.engine import Value
-from nodegrad.engine.modes import compiling
+from nodegrad.engine.modes import active_modes, compiling
 from nodegrad.engine.numbers import as_array, as_float, is_number
 from nodegrad.support.atomic import assignment
 from nodegrad.support.words import element_name
@@ -156,7 +156,10 @@ class NodeArray(np.ndarray[Any, Any]):
     @property
     def values(self) -> Array:
         """The nodes' numbers. Assigning sets each node's `data`."""
-        return reading([x.data if isinstance(x, Value) else x for x in self.flat], self.shape)
+        numbers = [x.data if isinstance(x, Value) else x for x in self.flat]
+        if compiling():  # they are followed, so they are no floats yet
+            return objects(numbers, self.shape).view(NodeArray)
+        return reading(numbers, self.shape)
 
     @values.setter
     def values(self, numbers: Any) -> None:
@@ -213,6 +216,17 @@ class NodeArray(np.ndarray[Any, Any]):
 
     def nonzero(self) -> Any:
         return np.nonzero(np.asarray(self != 0))
+
+    def __getitem__(self, index: Any) -> Any:
+        if active_modes and compiling():
+            return _wrapped(lookups.get_items(self.view(np.ndarray), index))
+        return super().__getitem__(index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if active_modes and compiling():
+            lookups.set_items(self.view(np.ndarray), index, value)
+        else:
+            super().__setitem__(index, value)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.view(np.ndarray)) if self.ndim == 1 else super().__iter__()

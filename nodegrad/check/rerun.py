@@ -19,6 +19,7 @@ from nodegrad.engine.node import (
     set_number,
     set_numbers,
 )
+from nodegrad.engine.noise import held
 from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.graph.tape import Tape
 from nodegrad.support.progress import Progress
@@ -54,9 +55,9 @@ class Rerunner:
     """
 
     def __init__(self, build: Callable[[], Value]) -> None:
-        self.build = build
+        self.build = lambda: held(build)  # dropout keeps its masks
         self.first = _Run({})
-        self.root = with_grad(build, self.first)
+        self.root = with_grad(self.build, self.first)
         self.numbers = {node: k for k, node in enumerate(self.first.nodes)}
 
     def repeats(self) -> bool:
@@ -116,10 +117,10 @@ class Rerunner:
         With every closure's inputs held, closures cannot disturb each other, so one run can nudge
         many: all that differ in which of their closure's inputs they are.
         """
-        held = dict(zip(hold, numbers_of(hold), strict=True))
+        pins = dict(zip(hold, numbers_of(hold), strict=True))
 
         def results(lanes: list[int], points: list[float]) -> list[float]:
-            run = self._run(held | {pairs[k][0]: x for k, x in zip(lanes, points, strict=True)})
+            run = self._run(pins | {pairs[k][0]: x for k, x in zip(lanes, points, strict=True)})
             if run:
                 numbers = [self.numbers.get(pairs[k][1]) for k in lanes]
                 return [math.nan if k is None else run.values[k] for k in numbers]

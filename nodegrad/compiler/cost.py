@@ -6,9 +6,10 @@ program makes the same choice and gets the same bits.
 
 from __future__ import annotations
 
+import math
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nodegrad.compiler import CannotCompile, Unavailable
@@ -18,16 +19,24 @@ from nodegrad.engine.topological import in_order
 
 STARTING_LLVM = 0.11
 STEP, PARAMETER = 3e-5, 1.5e-7  # what a step of an optimizer takes from Python
+_PATIENCE = 100  # refusals, during which a function may yet settle down
 
 
 class Cost:
-    """Of one eager run, forward and backward, and of one recording of it, given its results."""
+    """Of one eager run, forward and backward, and of one recording of it.
 
-    def __init__(self, results: Iterable[Any]) -> None:
-        graph = in_order(out for out in results if isinstance(out, Value))
-        counts = [len(operands(node)[0]) for node in graph if not is_leaf(node)]
-        self.eager = 3e-6 + 1e-6 * len(counts) + 1e-7 * sum(counts)
-        self.recording = 0.01 + 1.5e-4 * len(counts) + 3e-6 * sum(counts)
+    It is given how many inputs each result has, as recorded and as compiled.
+    """
+
+    def __init__(self, recorded: Sequence[int], compiled: Sequence[int]) -> None:
+        self.eager = 3e-6 + 1e-6 * len(recorded) + 1e-7 * sum(recorded)
+        self.recording = 0.01 + 6e-6 * len(recorded) + 1.5e-4 * len(compiled) + 3e-6 * sum(compiled)
+
+
+def cost_of(results: Iterable[Any]) -> Cost:
+    graph = in_order(out for out in results if isinstance(out, Value))
+    counts = [len(operands(node)[0]) for node in graph if not is_leaf(node)]
+    return Cost(counts, counts)
 
 
 class Budget:
@@ -35,19 +44,26 @@ class Budget:
 
     def __init__(self, free: int) -> None:
         self.free, self.credit, self.has_warned = free, 0.0, False
+        self.refusals = 0
 
     def waited(self, seconds: float) -> None:
         self.credit += seconds / 5
 
     def grants(self, cost: float) -> bool:
-        if self.free:
+        if self.free and cost < math.inf:
             self.free -= 1
         elif self.credit >= cost:
             self.credit -= cost
         else:
-            self.warn("what it depends on changes too often for compiling to pay")
+            self.refusals += 1
             return False
         return True
+
+    def grants_version(self, cost: float) -> bool:
+        is_granted = self.grants(cost)
+        if not is_granted and self.refusals > _PATIENCE:
+            self.warn("what it depends on changes too often for compiling to pay")
+        return is_granted
 
     def warn(self, why: str) -> None:
         """Say once why the work is done eagerly, at the user's own line."""

@@ -1,164 +1,155 @@
-"""The derivatives of a user's function as native code, recorded anew whenever that is needed."""
+"""The derivatives of a user's function as native code: at a point, in a batch, or over rows."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nodegrad.arrays import NodeArray
-from nodegrad.compiler import CannotCompile, Mismatch, Unavailable
-from nodegrad.compiler.agreement import require_agreement
-from nodegrad.compiler.cost import Budget, Cost
-from nodegrad.compiler.function import Array, NativeFunction
-from nodegrad.compiler.llvm import machine
+from nodegrad.compiler.driver import Driver
+from nodegrad.compiler.eager_rows import Eager, over_rows
+from nodegrad.compiler.kernels.function import Array, NativeFunction
+from nodegrad.compiler.kernels.interpreted import Interpreted
+from nodegrad.compiler.kernels.sums import NativeSum
+from nodegrad.compiler.paths import Build, Path, Paths, Rows
+from nodegrad.compiler.rows import RowSums, Tables, each_row, side_by_side, stand_in_rows
 from nodegrad.compiler.tracing.arguments import Arguments
-from nodegrad.compiler.tracing.recording import MOST_NODES, record
-from nodegrad.compiler.tracing.stand_ins import StandIn
+from nodegrad.compiler.tracing.recording import Recording, record
 from nodegrad.compiler.tracing.surroundings import Surroundings
+from nodegrad.compiler.tracing.trace import Trace
 from nodegrad.engine import Value
-from nodegrad.engine.node import holds_nodes
-from nodegrad.engine.scopes import Scope, enclosing, scopes
+from nodegrad.engine.scopes import Scope
 
 Shape = tuple[int, ...]
 
-_MOST_VERSIONS = 16
-_FREE_RECORDINGS = 4
-_EAGER_CALL = 4e-5  # seconds, beside the graph's own
-_NO_ARGUMENTS = Arguments(((), {}), baked=False)
+_MOST_AT_ONCE = 4_000_000  # numbers, of results that are only to be added up
 
 
-@dataclass(slots=True)
-class _Version:
-    function: NativeFunction
-    shape: Shape
-    around: Surroundings  # it also keeps alive the arguments whose ids are in the key
-    eager_seconds: float
-    next_check: int
-    calls: int = 0
+def _record(
+    eager: Eager, point: Array, arguments: Arguments, around: Surroundings, *first: Any
+) -> tuple[Recording, list[Value], list[Value], Shape]:
+    """Also the leaves for the point and for the arguments, and the shape of the results."""
+    leaves, given = list(map(Value, point.flat)), list(map(Value, arguments.numbers))
+    shapes = []
+
+    def run() -> list[Any]:
+        x = np.array(leaves).view(NodeArray) if point.ndim else leaves[0]
+        args, named = arguments.rebuilt(given)
+        results = Scope(set(leaves), like_numpy=True).run(eager.results, x, (*first, *args), named)
+        shapes.append(results.shape)
+        return list(results.flat)
+
+    with np.errstate(all="ignore"):
+        return record(run, around, leaves + given, may_count_calls=True), leaves, given, shapes[0]
 
 
-class Compiled:
-    """Gives what `eagerly` gives: the shape of the results, and a flat row for each point."""
+class AtPoints(Driver):
+    """A job is a point or a batch. It gives the results' shape, and a flat row for each."""
+
+    def __init__(self, f: Callable[..., Any], eager: Eager) -> None:
+        super().__init__(f)
+        self.eager = eager
+
+    def size(self, job: Array) -> int:
+        return len(job) if job.ndim == 2 else 1
+
+    def sample(self, job: Array, number: int) -> Array:
+        return job[[-number % len(job)]] if job.ndim == 2 else job
+
+    def eagerly(self, job: Array, arguments: Arguments) -> Array:
+        return self.eager.eagerly(job[0] if job.ndim == 2 else job, *arguments.given)[1]
+
+    def trace(self, job: Array, arguments: Arguments, around: Surroundings) -> Trace:
+        point = job[0] if job.ndim == 2 else job
+        return Trace(*_record(self.eager, point, arguments, around))
+
+    def builder(self, job: Array) -> Build:
+        variables, batch = range(job.shape[-1] if job.ndim else 1), job.ndim == 2
+
+        def build(trace: Trace, interpreted: bool) -> Any:
+            if interpreted:
+                return Interpreted(trace, variables, self.eager.with_values)
+            return NativeFunction(trace, variables, self.eager.with_values, batch)
+
+        return build
+
+    def natively(self, paths: Paths, job: Array, arguments: Arguments) -> Any:
+        if job.ndim == 2:
+            return paths.all[0].trace.form, each_row(
+                paths,
+                job,
+                arguments.numbers,
+                lambda k: self.trace(job[k], arguments, paths.around),
+                lambda k: self.eagerly(job[k], arguments),
+            )
+
+        def attempt(path: Path) -> tuple[Shape, Array] | None:
+            x = path.trace.with_draws(job) if path.trace.draws else job
+            flat = path.kernel.one(x, arguments.numbers)
+            return None if flat is None else (path.trace.form, flat)
+
+        return paths.first_that(attempt, lambda: self.trace(job, arguments, paths.around))
+
+
+class OverRows(Driver):
+    """A job is a point and some rows' numbers. `eager` takes a list of rows after the point."""
 
     def __init__(
-        self,
-        f: Callable[..., Any],
-        results: Callable[[Any, Any, Any], Any],
-        eagerly: Callable[[Array, Any, Any], tuple[Shape, Array]],
-        with_values: bool,
+        self, f: Callable[..., Any], eager: Eager, tables: Tables, is_summed: bool
     ) -> None:
-        self.f, self.results, self.eagerly, self.with_values = f, results, eagerly, with_values
-        self.versions: dict[Hashable, _Version] = {}
-        self.baked = self.given_up = False
-        self.budget, self.cost = Budget(_FREE_RECORDINGS), Cost([])
-        self.lock = threading.RLock()
+        super().__init__(f)
+        self.eager, self.tables, self.is_summed = eager, tables, is_summed
+        self.sums = RowSums(side_by_side(tables))
 
-    def __call__(self, x: Array, args: Any, named: Any) -> tuple[Shape, Array] | None:
-        """None where eager code has to do it, as when there are nodes among the arguments."""
-        arguments = Arguments((args, named), self.baked) if args or named else _NO_ARGUMENTS
-        if self.given_up or (arguments.objects and holds_nodes(arguments.objects)):
-            return None
-        version = self.versions.get((x.ndim, x.shape[-1:], arguments.form))
-        if version is None or not version.around.unchanged():
-            version = self._new_version(x, args, named)
-            if version is None:
-                return None
-            arguments = Arguments((args, named), self.baked)
-        if scopes and enclosing(version.function.outside):  # a derivative of another thread
-            return None
-        flat: Array | None
-        if x.ndim == 2:
-            flat = version.function.many(
-                x, arguments.numbers, lambda row: self.eagerly(x[row], args, named)[1]
+    def size(self, job: tuple[Array, Rows]) -> int:
+        return len(job[1])
+
+    def sample(self, job: tuple[Array, Rows], number: int) -> tuple[Array, Rows]:
+        return job[0], job[1][[-(7919 * number) % len(job[1]), number % len(job[1])]]
+
+    def eagerly(self, job: tuple[Array, Rows], arguments: Arguments) -> Array:
+        args, named = arguments.given
+        return over_rows(self.eager, self.tables, *job, args, named, self.is_summed)[1]
+
+    def trace(self, job: tuple[Array, Rows], arguments: Arguments, around: Surroundings) -> Trace:
+        row, lanes = stand_in_rows(self.tables, job[1][0])
+        recording, leaves, given, shape = _record(self.eager, job[0], arguments, around, [row])
+        return Trace(recording, lanes, leaves + given, shape)
+
+    def builder(self, job: tuple[Array, Rows]) -> Build:
+        count = job[0].size
+
+        def build(trace: Trace, interpreted: bool) -> Any:
+            variables = range(trace.lanes, trace.lanes + count)
+            if self.eager.with_values:
+                return NativeSum(trace, variables, len(self.sums.data))
+            return NativeFunction(trace, variables, with_values=False, batch=True)
+
+        return build
+
+    def natively(self, paths: Paths, job: tuple[Array, Rows], arguments: Arguments) -> Any:
+        (point, rows), shape = job, paths.all[0].trace.form
+        given = np.append(point, arguments.numbers)
+
+        def trace(k: int) -> Trace:
+            return self.trace((point, np.array([k])), arguments, paths.around)
+
+        def eagerly(some: Rows) -> Array:
+            return self.eagerly((point, some), arguments)
+
+        def each(some: Rows) -> Array:
+            data = self.sums.data if len(some) == len(self.sums.data) > 2 else self.sums.data[some]
+            return each_row(
+                paths, data, given, lambda k: trace(some[k]), lambda k: eagerly(some[[k]])
             )
-            self.budget.credit += version.eager_seconds * len(x)
-        else:
-            flat = version.function.one(x, arguments.numbers)
-            self.budget.credit += version.eager_seconds
-        version.calls += 1
-        if version.calls >= version.next_check:
-            self._check(version, x, flat, args, named)
-        return None if flat is None else (version.shape, flat)
 
-    def _check(self, version: _Version, x: Array, flat: Array | None, *given: Any) -> None:
-        """Compare with eager code, at ever longer intervals. In a batch, each time at a new row."""
-        if flat is None:
-            return
-        row = -version.calls % len(x) if x.ndim == 2 else ...
-        try:
-            if np.isfinite(flat[row]).all():
-                require_agreement(flat[row], lambda: self.eagerly(x[row], *given)[1])
-        except BaseException:
-            self.versions = {key: v for key, v in self.versions.items() if v is not version}
-            raise
-        version.next_check = 4 * version.calls
-        if not version.around.unchanged():  # the function counts its calls
-            version.around = Surroundings(*version.around.roots, asked=True)
-
-    def _new_version(self, x: Array, args: Any, named: Any) -> _Version | None:
-        rows = len(x) if x.ndim == 2 else 1
-        eager_seconds = rows * (_EAGER_CALL + self.cost.eager)
-        if eager_seconds < self.cost.recording and not self.budget.grants(self.cost.recording):
-            self.budget.waited(eager_seconds)
-            return None
-        arguments = Arguments((args, named), self.baked)
-        try:
-            version = self._compile(x[0] if x.ndim == 2 else x, arguments, batch=x.ndim == 2)
-        except CannotCompile as refusal:
-            if not isinstance(refusal, Unavailable) and not self.baked and arguments.numbers.size:
-                self.baked = True
-                self.budget.free += 1
-                return self._new_version(x, args, named)
-            self.budget.free += 1  # so that the next call is refused in the same words
-            self.budget.fall_back(refusal, asked=True)
-            self.given_up = True
-            return None
-        if version.around.seconds > rows * version.eager_seconds:
-            self.budget.warn("watching the arrays that it uses would take longer than running it")
-            self.given_up = True
-            return None
-        with self.lock:
-            self.versions[x.ndim, x.shape[-1:], arguments.form] = version
-            if len(self.versions) > _MOST_VERSIONS:
-                del self.versions[next(iter(self.versions))]
-        return version
-
-    def _compile(self, point: Array, arguments: Arguments, batch: bool) -> _Version:
-        machine.host()  # without LLVM, nothing else matters
-        if point.size + arguments.numbers.size > MOST_NODES:
-            raise CannotCompile(f"the function has more than {MOST_NODES:,} inputs")
-
-        def run() -> list[Any]:
-            x: Any = np.array(leaves).view(NodeArray) if point.ndim else leaves[0]
-            args, named = arguments.rebuilt(map(StandIn, given))
-            return list(Scope(set(leaves), like_numpy=True).run(self.results, x, args, named).flat)
-
-        with np.errstate(all="ignore"):  # outside the domain, the call itself goes eager and warns
-            # The eager run comes first: it raises the function's own errors, and fills its caches.
-            shape, expected = self.eagerly(point, *arguments.given)
-            leaves, given = list(map(Value, point.flat)), list(map(Value, arguments.numbers))
-            around = Surroundings(self.f, *arguments.objects, asked=True)
-            recording = record(run, around, leaves + given, may_count_calls=True)
-        if not around.unchanged():
-            around = Surroundings(*around.roots, asked=True)
-        self.cost = Cost(recording.outputs)
-
-        lowered, outside = recording.lower(leaves, given, leaves)
-        values = [lowered.symbols[root] for root in lowered.tape.roots]
-        # Eager code refuses a NaN in x, even where nothing depends on it.
-        lowered.risky += lowered.symbols[: len(leaves)]
-        results = values * self.with_values + lowered.jacobian(range(len(leaves)))
-        if len(results) != len(expected):
-            raise Mismatch("the function is not deterministic: its number of results changes")
-        function = NativeFunction(lowered, results, len(given), outside, batch)
-        if batch:
-            found = function.many(point[None], arguments.numbers, lambda _: np.nan)[0]
-        else:
-            found = np.asarray(function.one(point, arguments.numbers), float)
-        if np.isfinite(found).all():
-            require_agreement(found, lambda: self.eagerly(point, *arguments.given)[1], expected)
-        return _Version(function, shape, around, _EAGER_CALL + self.cost.eager, 1 if batch else 4)
+        if self.eager.with_values:
+            return shape, self.sums(paths, rows, given, trace, eagerly)
+        if not self.is_summed:
+            return (len(rows), *shape[1:]), each(rows).ravel()
+        pieces = np.array_split(
+            rows, min(len(rows) * point.size**2 // _MOST_AT_ONCE + 1, len(rows))
+        )
+        return shape, sum(each(piece).sum(axis=0) for piece in pieces)

@@ -8,7 +8,7 @@ from typing import Any
 
 from nodegrad.engine import scopes
 from nodegrad.engine.modes import active_modes, is_recording, mode, note_made
-from nodegrad.engine.node import N, Node, new_leaf
+from nodegrad.engine.node import N, Node, cut_off, new_leaf
 from nodegrad.engine.numbers import as_float
 from nodegrad.engine.op import Op
 
@@ -70,8 +70,7 @@ def record(op: Op, inputs: tuple[Any, ...], numbers: tuple[float, ...], kind: ty
     if active_modes:
         note_made(out)
         if not is_recording():
-            out = detached(out)
-            out._unrecorded = True
+            out = cut_off(detached(out))
     return out
 
 

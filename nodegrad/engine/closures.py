@@ -11,6 +11,7 @@ from nodegrad.engine.op import Op
 from nodegrad.support.atomic import assignment, undoing
 
 CLOSURE = Op("closure", lambda m, *inputs: math.nan)  # it has no forward formula, and no rules
+in_use: set[Op] = set()  # empty until a program has closures, so that others need not look for one
 
 
 def call_closure(node: Node) -> None:

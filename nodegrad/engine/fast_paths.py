@@ -12,12 +12,13 @@ from typing import Any
 from nodegrad.engine.apply import apply, split
 from nodegrad.engine.chain_rule import ARRIVED_ZERO, chain_rule
 from nodegrad.engine.closures import CLOSURE, call_closure
-from nodegrad.engine.modes import active_modes
+from nodegrad.engine.modes import active_modes, is_recording, mode, note_made
 from nodegrad.engine.node import N, Node, operands
 from nodegrad.engine.numbers import is_number
 from nodegrad.engine.op import Op
 from nodegrad.engine.ops import DOT
 from nodegrad.engine.primitives import FLOATS
+from nodegrad.engine.sealed import SEALED
 
 _new = object.__new__
 
@@ -115,7 +116,7 @@ def weighted_sums(neurons: Sequence[Any], x: Sequence[Any]) -> Iterator[Any]:
 
 def dots(rows: Sequence[Sequence[Any]], columns: Sequence[Sequence[Any]]) -> Iterator[Any]:
     """`apply(DOT, [*row, *column])` for each row and column, with each read only once."""
-    if active_modes:
+    if active_modes and (mode.watcher or not is_recording()):
         yield from (apply(DOT, (*row, *column)) for row in rows for column in columns)
         return
     import numpy as np
@@ -130,6 +131,8 @@ def dots(rows: Sequence[Sequence[Any]], columns: Sequence[Sequence[Any]]) -> Ite
                 out._number, out._operation, out.grad = total, DOT, 0.0
                 out._left, out._left_data = inputs + other_inputs, numbers + other_numbers
                 out._right = out._right_data = out._mark = None
+                if active_modes:
+                    note_made(out)
             yield out
 
 
@@ -139,6 +142,8 @@ def pass_back(node: Any) -> None:
     if op.irregular:
         if op is CLOSURE:
             call_closure(node)
+        elif op is SEALED:
+            node._seal.pass_back(node)
         elif op.variadic:
             chain_rule(grad, op, node._left, node._left_data)
         else:

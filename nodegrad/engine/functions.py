@@ -67,6 +67,33 @@ def softmax(xs: Iterable[Any], axis: Axis = None) -> Any:
     return precision.softmax(NODES, *_items(xs, "softmax"))
 
 
+def take(table: Any, index: Any) -> Any:
+    """`table[index]`, for a list of nodes or of rows, in a form that compiles for any index."""
+    watcher = compiling()
+    if not watcher or is_number(index):
+        (position,) = numbers_of([index])
+        if position % 1:
+            raise IndexError(f"an index must be a whole number, not {position:g}")
+        return table[int(position)]
+
+    def pick(entries: Sequence[Any]) -> Any:
+        first = entries[0]
+        if not hasattr(first, "__len__"):
+            return watcher.take(entries, index)
+        if len(set(map(len, entries))) > 1:  # the result's shape depends on the index
+            return entries[int(index)]
+        parts = [pick(column) for column in zip(*entries, strict=True)]
+        return type(first)(parts) if isinstance(first, (list, tuple)) else _stacked(parts)
+
+    return pick(list(table))
+
+
+def _stacked(parts: list[Any]) -> Any:
+    import numpy as np
+
+    return np.stack(parts)
+
+
 def _extreme(op: Op, xs: Sequence[Any]) -> Any:
     if len(xs) == 1 and hasattr(xs[0], "__iter__"):
         return apply(op, _items(xs[0], op.name))

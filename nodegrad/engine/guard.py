@@ -14,6 +14,7 @@ from nodegrad.engine.node import Node, operands
 from nodegrad.engine.op import FLAT
 from nodegrad.engine.primitives import FLOATS
 from nodegrad.engine.scopes import enclosing
+from nodegrad.engine.sealed import SEALED
 from nodegrad.engine.topological import one_at_a_time, topological_sort
 from nodegrad.support.atomic import assignment, undoing
 
@@ -84,7 +85,8 @@ def nan_error(node: Node, results: Sequence[Node]) -> ValueError:
         op, (inputs, numbers) = user._operation, operands(user)
         if op is None or not has_arrived(user.grad) or not any(x is node for x in inputs):
             continue
-        partials = [1.0] * len(inputs) if op is CLOSURE else op.float_partials(numbers, inputs)
+        is_opaque = op in (CLOSURE, SEALED)
+        partials = [1.0] * len(inputs) if is_opaque else op.float_partials(numbers, inputs)
         for k, (x, partial) in enumerate(zip(inputs, partials, strict=True)):
             if x is node and partial is not FLAT and isnan(user.grad * partial):
                 if not isnan(user.grad):

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from nodegrad.engine.chain_rule import chain_rule
-from nodegrad.engine.closures import CLOSURE
+from nodegrad.engine.closures import CLOSURE, in_use
 from nodegrad.engine.guard import nan_error
 from nodegrad.engine.modes import escape, is_recording
 from nodegrad.engine.node import Node, operands
@@ -40,6 +40,7 @@ def get_inputs(node: Node) -> Any:
 
 def set_inputs(node: Node, children: Iterable[Node]) -> None:
     escape("makes a node with a _backward closure")
+    in_use.add(CLOSURE)
     inputs = tuple(dict.fromkeys(children))
     if not all(isinstance(x, Node) for x in inputs):
         raise TypeError("_children must be Values; to name a node, write Value(1.0, label='x')")
@@ -78,7 +79,9 @@ def set_closure(node: Node, closure: Callable[[], None]) -> None:
 
 def _by_hand(node: Node, op: Op | None, inputs: Sequence[Any], numbers: Sequence[float]) -> None:
     """One node's step of backpropagation, for a user who calls `node._backward()`."""
-    if op is not None and op is not CLOSURE:
+    if node._seal:
+        node._seal.pass_back(node)
+    elif op is not None and op is not CLOSURE:
         restore = undoing(get_inputs(node), "grad")
         chain_rule(node.grad, op, inputs, numbers)
         for x in inputs:

@@ -20,6 +20,7 @@ _ENTERING = {"__enter__", "__aenter__", "enter_context", "enter_async_context"}
 # The watchers, groups and `no_grad` blocks of all threads. That it is empty is all that ordinary
 # arithmetic has to test.
 active_modes: set[object] = set()
+_blocks: set[_Block] = set()  # the `no_grad` blocks among them
 
 
 class Watcher:
@@ -44,10 +45,24 @@ class Watcher:
     def escape(self, what: str) -> None:
         """The program handles a node's number outside the graph."""
 
+    def read(self, node: Node) -> Any:
+        """What `.data` is to give."""
+        self.escape("reads a node's .data")
+        return node._number
+
+    def take(self, entries: Sequence[Any], index: Any) -> Any:
+        """While compiling: one of some nodes or numbers, by an index that is data."""
+        raise NotImplementedError
+
+    def draw(self, stream: Any, numbers: list[float]) -> list[Any]:
+        """Random numbers have been drawn for dropout. Returns those to use."""
+        return numbers
+
 
 class _ThisThread(threading.local):
     watcher: Watcher | None = None
     groups: tuple[str, ...] = ()
+    evaluating = False  # in `predict` and validation, where dropout is off
     lifted: frozenset[_Block] = frozenset()  # the `no_grad` blocks that `with_grad` overrules
 
 
@@ -67,8 +82,10 @@ class _Block:
             else:
                 break
         active_modes.add(self)
+        _blocks.add(self)
 
     def __exit__(self, *_: object) -> None:
+        _blocks.discard(self)
         active_modes.discard(self)
 
     def __call__(self, function: Callable[_P, _Result]) -> Callable[_P, _Result]:
@@ -104,11 +121,11 @@ def _frames(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def _blocks_here() -> set[_Block]:
-    return {block for block in tuple(active_modes) if type(block) is _Block and block.holds()}
+    return {block for block in tuple(_blocks) if block.holds()}
 
 
 def is_recording() -> bool:
-    return not active_modes or _blocks_here() <= mode.lifted
+    return not _blocks or _blocks_here() <= mode.lifted
 
 
 def no_grad() -> _Block:
@@ -155,6 +172,15 @@ def with_grad(function: Callable[[], _Result], watcher: Watcher | None = None) -
     finally:
         mode.lifted, mode.watcher = before
         active_modes.discard(watcher)
+
+
+def while_evaluating(function: Callable[[], _Result]) -> _Result:
+    before = mode.evaluating
+    try:
+        mode.evaluating = True
+        return function()
+    finally:
+        mode.evaluating = before
 
 
 def compiling() -> Watcher | None:

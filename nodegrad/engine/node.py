@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from nodegrad.engine.numbers import as_float, is_number
 from nodegrad.engine.op import Op
-from nodegrad.support.atomic import assignment, undoing
+from nodegrad.support.atomic import undoing
 from nodegrad.support.nesting import flatten, is_plain
 
 N = TypeVar("N", bound="Node")
+
+
+class Seal(Protocol):
+    """What a compiled function leaves on its result: see sealed.py."""
+
+    def pass_back(self, node: Any) -> None: ...
+    def open(self, node: Any) -> None: ...
+    def whole_pass(self, node: Any) -> bool:
+        """Do all of `node.backward()` if that needs no sort, and say whether it did."""
 
 
 class Node:
@@ -46,6 +55,7 @@ class Node:
     _mark: object  # belongs to the topological sort
     _closure: Callable[[], None] | None = None  # a `_backward` that the user has assigned
     _groups: tuple[str, ...] = ()  # the names of the `group` blocks that it was made in
+    _seal: Seal | None = None
     _unrecorded = False  # a result that `no_grad` has cut from its inputs
     _backward: Any
 
@@ -55,6 +65,18 @@ def new_leaf(kind: type[N], number: float) -> N:
     leaf._number, leaf.grad = number, 0.0
     leaf._operation = leaf._left = leaf._right = leaf._mark = None
     return leaf
+
+
+def cut_off(leaf: N) -> N:
+    leaf._unrecorded = True
+    return leaf
+
+
+def take_names(node: N, like: Node) -> N:
+    """Give a node the label and the groups of another, unless it has its own."""
+    if (like.label and not node.label) or like._groups:
+        node.label, node._groups = node.label or like.label, like._groups
+    return node
 
 
 def operands(node: Node) -> tuple[Sequence[Any], Sequence[float]]:
@@ -92,9 +114,9 @@ number_of: Callable[[Node], float] = attrgetter("_number")
 
 def numbers_of(xs: Iterable[Any]) -> list[float]:
     """Nodes and numbers, as floats."""
-    xs = list(xs)
+    xs = xs if type(xs) in (list, tuple) else list(xs)
     try:
-        return list(map(number_of, xs))
+        return [x._number for x in xs]
     except AttributeError:
         return [x._number if isinstance(x, Node) else _as_float(x) for x in xs]
 
@@ -109,7 +131,24 @@ def set_number(node: Node, number: float) -> None:
 
 def set_numbers(nodes: Iterable[Node], numbers: Iterable[float]) -> None:
     """All of them or, on a Ctrl-C, none."""
-    assignment(nodes, "_number", numbers)()
+    pairs = zip(nodes, numbers)  # noqa: B905
+    try:
+        for node, number in pairs:
+            node._number = number
+    finally:  # Python sees a Ctrl-C only between two turns, so the rest can follow
+        for node, number in pairs:
+            node._number = number
+
+
+def add_to_grads(nodes: Iterable[Node], amounts: Iterable[float]) -> None:
+    """Likewise."""
+    pairs = zip(nodes, amounts)  # noqa: B905
+    try:
+        for node, amount in pairs:
+            node.grad += amount
+    finally:
+        for node, amount in pairs:
+            node.grad += amount
 
 
 def keeping_numbers(nodes: Iterable[Node]) -> Callable[[], object]:

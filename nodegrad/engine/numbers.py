@@ -45,6 +45,11 @@ def as_list(x: Any) -> list[Any]:
     return list(x) if hasattr(x, "__iter__") else [x]
 
 
+def as_flat_list(x: Any) -> list[Any]:
+    """Likewise, but an array of any shape gives all its elements."""
+    return as_list(x.ravel() if hasattr(type(x), "ravel") else x)
+
+
 def _advice(x: Any) -> str:
     if hasattr(x, "_prev"):
         return "write v.data for a node's number, or v.detach() for a new leaf that holds it"

@@ -19,6 +19,7 @@ from nodegrad.engine.node import Node, operands
 from nodegrad.engine.op import Op
 from nodegrad.engine.primitives import NO_ANSWER
 from nodegrad.engine.scopes import enclosing, scopes
+from nodegrad.engine.sealed import open_seals
 from nodegrad.engine.topological import in_order
 
 _FIELDS = ("_number", "grad", "_operation", "_left", "_right", "_left_data", "_right_data")
@@ -64,6 +65,7 @@ def _progress_for(node: Node) -> _Progress:
 def reduce(node: Node) -> Any:
     if scopes and enclosing([node], like_numpy=True):
         return _Itself.node_of, (_Itself(node),)
+    open_seals([node])
     op = node._operation
     if op is CLOSURE:
         raise TypeError(

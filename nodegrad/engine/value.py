@@ -57,6 +57,8 @@ class Value(OpMethods):
         if active_modes or scopes or self._unrecorded:
             require_own_pass(self)
         with one_at_a_time:
+            if self._seal and self._seal.whole_pass(self):  # the result of compiled code
+                return
             leaves, results = topological_sort(self)
             before = start_pass(leaves, results)
             try:
@@ -86,8 +88,8 @@ class Value(OpMethods):
     @property
     def data(self) -> float:
         """The node's number."""
-        if active_modes:
-            escape("reads a node's .data")
+        if active_modes and mode.watcher:
+            return mode.watcher.read(self)  # type: ignore[no-any-return]
         return self._number
 
     @data.setter

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from nodegrad.engine.op import FLAT, Op
+from nodegrad.engine.ops import DIV
 from nodegrad.graph.program import Program, Symbol
 from nodegrad.graph.sweep import Sweep
 from nodegrad.graph.tape import Inputs, Tape
@@ -61,8 +62,11 @@ class Lowered:
         self, op: Op, operands: list[Any], numbers: Sequence[float], wanted: Inputs
     ) -> tuple[Any, Sequence[Any]]:
         if not op.source:
-            value, is_wanted = op.forward(self.program, *operands), wanted.count(None) < len(wanted)
-            return value, op.partials(self.program, operands, wanted) if is_wanted else ()
+            program = self.program
+            program.shares_reciprocals = False
+            value, is_wanted = op.forward(program, *operands), wanted.count(None) < len(wanted)
+            program.shares_reciprocals = op is DIV
+            return value, op.partials(program, operands, wanted) if is_wanted else ()
 
         def formula(function: Callable[..., Any]) -> Any:
             tape = self.expand(op, function, numbers)  # a user's op is written in our ops

@@ -6,7 +6,9 @@ formula down, which is how ops reach machine code without being written a second
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -31,6 +33,7 @@ class Program(Arithmetic):
         self.instructions: list[Instruction] = []
         self.lanes: list[int] = []  # the inputs of a sample, in order
         self.shared: dict[int, float] = {}  # with its value, for a constant
+        self.shares_reciprocals = False  # which changes a last digit, so it is for partials only
         self._known: dict[Any, Symbol] = {}
 
     def _new(self, name: str, operands: tuple[int, ...] = ()) -> Symbol:
@@ -78,6 +81,16 @@ class Program(Arithmetic):
 
         return function
 
+    def divide(self, x: Any, y: Any) -> Any:
+        """A division takes as long as many multiplications."""
+        if type(y) is not Symbol:
+            is_exact = abs(math.frexp(y)[0]) == 0.5
+            if 1e-300 < abs(y) < 1e300 and (is_exact or self.shares_reciprocals):
+                return x * (1 / y)
+        elif self.shares_reciprocals and ("truediv", (self.number(x), y.number)) not in self._known:
+            return x * self.emit("truediv", 1.0, y)
+        return self.emit("truediv", x, y)
+
     def pow(self, x: Any, y: Any) -> Any:
         """Small whole and half powers become products, which are much quicker."""
         if type(x) is not Symbol or type(y) is Symbol or abs(y) > 8 or 2 * y % 1:
@@ -114,6 +127,14 @@ class Program(Arithmetic):
                 return self.dot([*weights, bias], [*inputs, 1.0])
             return self.dot(weights, inputs) + bias
         for ws, xs in ((weights, inputs), (inputs, weights)):
+            is_weight = [type(w) is Symbol and w.number in self.shared for w in ws]
+            if 2 < sum(is_weight) < len(ws):  # the other terms would spoil the row
+                is_other = [not flag for flag in is_weight]
+                row, rest = (
+                    self.dot(list(compress(ws, flags)), list(compress(xs, flags)))
+                    for flags in (is_weight, is_other)
+                )
+                return row + rest
             if len(ws) > 2 and all(map(self.is_shared, ws)) and any(type(w) is Symbol for w in ws):
                 return self.emit("row", *ws, *map(self.in_lanes, xs))
         return self.sum(w * x for w, x in zip(weights, inputs, strict=True))
@@ -149,11 +170,15 @@ class Symbol:
     __add__, __radd__ = _operation("add", _NONE), _operation("add", _NONE, reflected=True)
     __sub__, __rsub__ = _operation("sub", 0.0), _operation("sub", _NONE, reflected=True)
     __mul__, __rmul__ = _operation("mul", 1.0), _operation("mul", 1.0)
-    __truediv__ = _operation("truediv", 1.0)
-    __rtruediv__ = _operation("truediv", _NONE, reflected=True)
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(
         _test, ("lt", "le", "gt", "ge", "eq", "ne")
     )
+
+    def __truediv__(self, other: Any) -> Any:
+        return self.program.divide(self, other)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return self.program.divide(other, self)
 
     def __pow__(self, other: Any) -> Any:
         return self.program.pow(self, other)

@@ -11,6 +11,7 @@ from nodegrad.engine.closures import CLOSURE, try_closure
 from nodegrad.engine.micrograd import get_symbol
 from nodegrad.engine.node import operands
 from nodegrad.engine.op import Op
+from nodegrad.engine.sealed import SEALED, open_seals
 from nodegrad.engine.topological import in_order
 from nodegrad.graph.names import Directory, neuron_name
 from nodegrad.graph.neurons import Place, place_of, weighted_sums
@@ -32,7 +33,11 @@ class Tape:
         self, *roots: Any, leaves: Collection[Any] = (), order: Sequence[Any] | None = None
     ) -> None:
         """`leaves` come first, cut from their inputs. `order` lists the rest, if that is known."""
-        order = in_order(roots, skip=leaves) if order is None else order
+        if order is None:
+            order = in_order(roots, skip=leaves)
+            if SEALED in [node._operation for node in order]:
+                open_seals(order)
+                order = in_order(roots, skip=leaves)
         self.nodes = [*leaves, *order]
         self.index: Mapping[Any, int] = {node: i for i, node in enumerate(self.nodes)}
         self.roots = [self.index[root] for root in roots]

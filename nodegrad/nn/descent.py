@@ -5,18 +5,22 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from nodegrad.arrays.tables import Table
 from nodegrad.compiler.agreement import require_agreement
+from nodegrad.compiler.cost import Budget
 from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.engine import Value, functions
 from nodegrad.engine.guard import gradients_aside
-from nodegrad.engine.node import number_of, numbers_of, set_numbers
+from nodegrad.engine.node import add_to_grads, number_of, numbers_of, set_numbers
+from nodegrad.engine.noise import Stream, held
 from nodegrad.graph.gradients import as_node
-from nodegrad.nn.data import Table
 from nodegrad.nn.optimizers import Diverged, Optimizer
+from nodegrad.support.atomic import assignment
 
 if TYPE_CHECKING:
     from nodegrad.compiler.training import NativeDescent
@@ -48,32 +52,38 @@ class Descent:
         # The first row that training takes. If its loss is known, the first step uses that.
         self.first_row = 0
         self.first_loss: Any = None
+        self.first_draws: dict[Stream, int] = {}  # what dropout drew for it
 
-    def compile(self, around: Surroundings) -> None:
+    def compile(self, around: Surroundings, budget: Budget) -> None:
         from nodegrad.compiler.training import NativeDescent
 
         job = self.sample_loss, self.tables, self.optimizer, self.weights, self.shrink
-        self.native = NativeDescent(*job, self.batch_size, around, self.first_row)
+        self.native = NativeDescent(*job, self.batch_size, around, self.first_row, budget)
 
     def check_native(self) -> None:
         """Hold the native loss and gradient to the eager ones, on other rows each time."""
         assert self.native
-        rows = [self.rng.randrange(len(self.tables[0])) for _ in range(_ROWS_A_CHECK)]
-
-        def eagerly() -> list[float]:
-            loss = as_node(functions.mean(self._losses(rows)), None)
-            return [number_of(loss), *gradients_aside(loss, self.optimizer.params, allow_nan=True)]
-
-        found = self.native.loss_and_gradient(rows)
+        rows = np.array([self.rng.randrange(len(self.tables[0])) for _ in range(_ROWS_A_CHECK)])
+        found = held(partial(self.native.loss_and_gradient, rows, lambda _: np.nan))
         if np.isfinite(found).all():  # or else eager code takes such a step anyway
-            require_agreement(found, eagerly)
+            require_agreement(found, partial(held, partial(self._loss_and_gradient, rows, True)))
 
-    def saved(self) -> Callable[[], None]:
+    def _loss_and_gradient(self, rows: Table, allow_nan: bool = False) -> Table:
+        """Summed over the rows, with every `.grad` left alone."""
+        found = np.zeros(1 + len(self.optimizer.params))
+        for start in range(0, len(rows), _ROWS_A_GRAPH):
+            loss = as_node(functions.sum(self._losses(rows[start : start + _ROWS_A_GRAPH])), None)
+            found += [number_of(loss), *gradients_aside(loss, self.optimizer.params, allow_nan)]
+        return found
+
+    def saved(self, streams: Sequence[Stream]) -> Callable[[], None]:
         """Call the result to go back to where training is now."""
         weights, steps, optimizer = self._read(), self.steps, self.optimizer
         state = optimizer.state.copy(), optimizer.steps, optimizer.lr
+        positions = [stream.position for stream in streams]
 
         def go_back() -> None:
+            assignment(streams, "position", positions)()
             self._write(weights)
             self.steps, self.last_good = steps, weights.copy
             optimizer.state, optimizer.steps, optimizer.lr = state
@@ -85,14 +95,14 @@ class Descent:
         costs = np.empty(len(rates) * self.batches)
         step = 0
         while step < len(costs):
-            if self.native:
+            if self.native and self.native.takes_whole_steps:
                 stop, stuck, before = self.native.run(orders, rates, costs, step)
                 if stop > step:
                     self.first_loss = None
                     self.steps, self.last_good, step = self.steps + stop - step, before, stop
                 if not stuck:
                     continue
-            # Native code stops at anything that is not finite. Eager code then knows what to do.
+            # Whole steps stop at a new branch, and at anything that is not finite.
             epoch, batch = divmod(step, self.batches)
             self.optimizer.lr = rates[epoch]
             rows = orders[epoch % len(orders), batch * self.batch_size :][: self.batch_size]
@@ -110,7 +120,7 @@ class Descent:
             self._diverged(self.steps + 1, str(error))
         if not math.isfinite(cost):
             self._diverged(self.steps + 1, f"the cost is {cost}")
-        self.last_good = self._read().copy
+        self.last_good = partial(_paired, self.optimizer.params, numbers_of(self.optimizer.params))
         try:
             self.optimizer.step()
         except Diverged:
@@ -120,19 +130,33 @@ class Descent:
 
     def _cost_and_gradient(self, rows: Table) -> float:
         self.optimizer.zero_grad()
+        is_native = self.native and not self.native.takes_whole_steps
+        cost = self._add_natively(rows) if is_native else self._add_eagerly(rows)
+        if self.weights:
+            penalty = self.shrink / 2 * functions.dot(self.weights, self.weights)
+            penalty.backward()
+            cost += penalty.data
+        return cost
+
+    def _add_natively(self, rows: Table) -> float:
+        assert self.native
+        self.first_loss = None
+        mean = self.native.loss_and_gradient(rows, self._loss_and_gradient) / len(rows)
+        add_to_grads(self.optimizer.params, mean[1:].data)
+        return float(mean[0])
+
+    def _add_eagerly(self, rows: Table) -> float:
         cost = 0.0
         for start in range(0, len(rows), _ROWS_A_GRAPH):
             losses = [] if self.first_loss is None else [self.first_loss]
+            for stream, count in self.first_draws.items() if losses else ():
+                stream.advance(count)
             self.first_loss = None
             losses += self._losses(rows[start + len(losses) : start + _ROWS_A_GRAPH])
             share = functions.sum(losses) / len(rows)
             if isinstance(share, Value):
                 self._add_gradient(share)
             cost += numbers_of([share])[0]
-        if self.weights:
-            penalty = self.shrink / 2 * functions.dot(self.weights, self.weights)
-            penalty.backward()
-            cost += penalty.data
         return cost
 
     def _losses(self, rows: Any) -> list[Any]:
@@ -168,7 +192,11 @@ class Descent:
         ) from None
 
     def _read(self) -> dict[Value, float]:
-        return dict(zip(self.optimizer.params, numbers_of(self.optimizer.params), strict=True))
+        return _paired(self.optimizer.params, numbers_of(self.optimizer.params))
 
     def _write(self, weights: dict[Value, float]) -> None:
         set_numbers(weights, weights.values())
+
+
+def _paired(nodes: list[Value], numbers: list[float]) -> dict[Value, float]:
+    return dict(zip(nodes, numbers, strict=True))

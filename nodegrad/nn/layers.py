@@ -53,13 +53,13 @@ class Neuron(Module):
         seed: Seed = None,
         fan_out: int = 1,
     ) -> None:
-        _check_size(nin, "the number of inputs")
+        check_size(nin, "the number of inputs")
         if init not in INITIALISERS:
             raise ValueError(f"unknown init {init!r}; choose from {', '.join(INITIALISERS)}")
-        rng, draw = _generator(seed), INITIALISERS[init]
+        rng, draw = generator(seed), INITIALISERS[init]
         self.w = [Value(draw(rng, nin, fan_out), label=f"w[{j}]") for j in range(nin)]
         self.b = Value(0.0, label="b")
-        self.activation = _checked_activation(activation)
+        self.activation = checked_activation(activation)
         self.nonlin = bool(nonlin) and self.activation is not None
 
     def __call__(self, x: Any) -> Value:
@@ -97,8 +97,8 @@ class Layer(Module):
     """`nout` neurons that read the same `nin` inputs. It takes `Neuron`'s options."""
 
     def __init__(self, nin: int, nout: int, *, seed: Seed = None, **options: Any) -> None:
-        _check_size(nout, "the number of neurons")
-        rng = _generator(seed)
+        check_size(nout, "the number of neurons")
+        rng = generator(seed)
         self.neurons = [Neuron(nin, seed=rng, fan_out=nout, **options) for _ in range(nout)]
         self._place(1)
 
@@ -146,7 +146,7 @@ class MLP(Module):
     ) -> None:
         if not hasattr(nouts, "__len__") or len(nouts) == 0:
             raise ValueError(f"nouts lists each layer's size, as in MLP(2, [4, 1]); got {nouts!r}")
-        rng, sizes = _generator(seed), [nin, *nouts]
+        rng, sizes = generator(seed), [nin, *nouts]
         activations = [activation] * (len(nouts) - 1) + [output_activation]
         layers = [
             Layer(sizes[k], sizes[k + 1], activation=activations[k], init=init, seed=rng)
@@ -200,18 +200,18 @@ def _fire(neurons: Sequence[Neuron], x: Any) -> list[Value]:
     return outputs
 
 
-def _generator(seed: Seed) -> Any:
+def generator(seed: Seed) -> Any:
     if seed is None:
         return random
     return random.Random(int(seed)) if isinstance(seed, Integral) else seed
 
 
-def _check_size(size: Any, what: str) -> None:
+def check_size(size: Any, what: str) -> None:
     if not isinstance(size, Integral) or int(size) < 1:
         raise ValueError(f"{what} must be a whole number from 1 up, not {size!r}")
 
 
-def _checked_activation(activation: Activation) -> Activation:
+def checked_activation(activation: Activation) -> Activation:
     """None for no activation, and the name for any op of the table, so that it can be saved."""
     if callable(activation):
         name = getattr(activation, "__name__", "")

@@ -6,12 +6,13 @@ target it uses `where`, and it checks only targets that are numbers: `fit` has c
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from nodegrad.engine import functions
 from nodegrad.engine.functions import NODES
-from nodegrad.engine.numbers import as_array, as_list, is_number
+from nodegrad.engine.numbers import as_array, as_flat_list, as_list, is_number
 
 
 def mse(output: Any, target: Any) -> Any:
@@ -57,12 +58,9 @@ def cross_entropy(output: Any, target: Any) -> Any:
         )
     if is_number(index):
         _check(cross_entropy, index, len(logits))
-        chosen = logits[int(index)]
-    else:
-        chosen = functions.sum(
-            NODES.where(abs(index - k) < 1, z, 0.0) for k, z in enumerate(logits)
-        )
-    return functions.logsumexp(logits) - chosen
+    else:  # `take` would count a negative one from the end
+        index = NODES.where(index < 0, len(logits), index)
+    return functions.logsumexp(logits) - functions.take(logits, index)
 
 
 def hinge(output: Any, target: Any) -> Any:
@@ -98,6 +96,8 @@ def _check(loss: Callable[[Any, Any], Any], target: Any, outputs: int) -> None:
 
 
 def _pairs(output: Any, target: Any, loss: Callable[[Any, Any], Any]) -> list[tuple[Any, Any]]:
+    if len(shape := getattr(output, "shape", ())) > 1 and shape == getattr(target, "shape", ()):
+        output, target = as_flat_list(as_array(output)), as_flat_list(as_array(target))
     outputs, targets = _vector(output), _vector(target)
     if len(outputs) != len(targets):
         raise ValueError(
@@ -111,7 +111,11 @@ def _pairs(output: Any, target: Any, loss: Callable[[Any, Any], Any]) -> list[tu
 
 def _vector(x: Any) -> list[Any]:
     """A column counts as a row does."""
-    return as_list(as_array(x)[:, 0] if getattr(x, "shape", ())[1:] == (1,) else x)
+    if len(shape := getattr(x, "shape", ())) < 2:
+        return as_list(x)
+    if math.prod(shape) not in shape:
+        raise ValueError(f"a loss takes one sample's row of numbers, not the shape {shape}")
+    return as_flat_list(as_array(x))
 
 
 def _weighted(weights: list[Any], terms: list[Any]) -> Any:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from nodegrad.nn.parts import Holder
+from nodegrad.engine import modes
+from nodegrad.nn.parts import Holder, parts
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,6 +23,27 @@ class Module(Holder):
         """A `grad` is always a number, so it becomes 0 whatever PyTorch's `set_to_none` says."""
         for parameter in self.parameters():
             parameter.grad = 0.0
+
+    @property
+    def training(self) -> Any:
+        """Whether dropout is on. It is off after `eval`, and inside `predict` and validation."""
+        state = vars(self).get("training", True)
+        return not modes.mode.evaluating if state is True else state
+
+    @training.setter
+    def training(self, state: Any) -> None:
+        vars(self)["training"] = state
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training` on this module and on all that it holds."""
+        for _, part in parts(self, deep=True):
+            if isinstance(part, Holder):
+                vars(part)["training"] = bool(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Turn dropout off, until `train` is called."""
+        return Module.train(self, False)
 
     # These need NumPy, which is imported only once they are called.
 

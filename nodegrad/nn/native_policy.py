@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nodegrad.compiler import CannotCompile
-from nodegrad.compiler.cost import PARAMETER, STARTING_LLVM, STEP, Budget, Cost
+from nodegrad.compiler.cost import PARAMETER, STARTING_LLVM, STEP, Budget, cost_of
 from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.nn.descent import Descent
 from nodegrad.nn.inference import RowFunction
@@ -25,7 +25,8 @@ class NativePolicy:
     ) -> None:
         self.descent, self.validation, self.around = descent, validation, around
         self.asked, self.may_stop = around.asked, may_stop
-        self.cost, self.budget = Cost([first]), Budget(free=3 if around.asked else 1)
+        self.cost, self.budget = cost_of([first]), Budget(free=3 if around.asked else 1)
+        self.for_paths = Budget(free=3 * around.asked)
         # A row that is only validated needs no backward pass.
         rows = len(descent.tables[0]) + (len(validation.tables[0]) / 2 if validation else 0)
         self.step = STEP + PARAMETER * len(descent.optimizer.params)
@@ -40,6 +41,9 @@ class NativePolicy:
         native = self.descent.native
         if native and is_disturbed and (native.is_stale() or not self.around.unchanged()):
             self._drop()
+        elif native and native.paths.is_futile():
+            self._drop()
+            self.given_up = True
         if self.descent.native or self.given_up or not self._pays(left, is_disturbed):
             return False
         try:
@@ -47,9 +51,9 @@ class NativePolicy:
                 doubt = self.around.doubt
                 self.around = Surroundings(*self.around.roots, asked=self.asked)
                 self.around.doubt = doubt or self.around.doubt
-            self.descent.compile(self.around)
+            self.descent.compile(self.around, self.for_paths)
             if self.validation:
-                self.validation.compile(self.around)
+                self.validation.compile(self.around, self.for_paths)
             self.descent.check_native()
         except CannotCompile as refusal:
             self.give_up(refusal)
@@ -64,7 +68,7 @@ class NativePolicy:
             return False
         if self.has_compiled:
             worth_it = self.asked or left * saving > self.recording
-            return worth_it and self.budget.grants(self.recording)
+            return worth_it and self.budget.grants_version(self.recording)
         price = STARTING_LLVM + self.recording
         # A callback may stop at any time, so with one, compiling waits until it is no great loss.
         has_waited = not self.may_stop or self.eager_seconds + saving > price

@@ -7,11 +7,13 @@ and `fit` compiles the same lines.
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from nodegrad.arrays.elements import floats_of
 from nodegrad.engine import Value
 from nodegrad.engine.node import is_leaf, numbers_of, set_numbers
 from nodegrad.engine.numbers import as_float
@@ -53,8 +55,11 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter from its `.grad`. If any would not be finite, none changes."""
-        weights = np.array(numbers_of(self.params))
-        grads = np.array([p.grad for p in self.params], dtype=float)
+        weights = floats_of(numbers_of(self.params))
+        try:
+            grads = floats_of([p.grad for p in self.params])
+        except struct.error:
+            raise TypeError("a parameter's grad is no number: to clear it, set it to 0") from None
         with np.errstate(all="ignore"):
             weights, state = self.update(
                 ARRAYS, weights, grads, list(self.state), self.rate(), self.steps + 1.0
@@ -62,7 +67,7 @@ class Optimizer:
         if not np.isfinite(weights).all():
             raise Diverged("this step would make a weight infinite or NaN")
         self.state, self.steps = np.reshape(state, self.state.shape), self.steps + 1
-        set_numbers(self.params, weights.tolist())
+        set_numbers(self.params, np.ascontiguousarray(weights, float).data)
 
     def rate(self) -> float:
         return _within("lr", self.lr)

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.arrays.tables import Form, Table, as_table
+from nodegrad.compiler.tracing.stand_ins import as_sample
 from nodegrad.engine import Value
-from nodegrad.engine.numbers import as_list, is_number
+from nodegrad.engine.numbers import as_flat_list, is_number
 from nodegrad.engine.scopes import Scope
 from nodegrad.engine.topological import nodes
 from nodegrad.nn import losses
-from nodegrad.nn.data import Table, as_samples, column_names, in_named_order, is_of_lists
+from nodegrad.nn.columns import column_names, in_named_order
 from nodegrad.nn.inference import RowFunction, on_rows
 from nodegrad.nn.module import Module
 from nodegrad.nn.optimizers import Optimizer
@@ -33,34 +35,46 @@ class Samples:
         if set(column_names(X) or ()) & set(model._columns or ()):
             X = in_named_order(X, model._columns, "X")
         self.columns = column_names(X) or model._columns
-        self.tables = as_samples(X, y)
-        self.loss = self._row_loss(X, y, self.tables)
+        self.tables, forms = self._tables(X, y, "")
+        self.loss = self._row_loss(*forms)
         self.validation: RowFunction | None = None
         if validation is not None:
             X_held = in_named_order(validation[0], self.columns, "the validation X")
             y_held = in_named_order(validation[1], column_names(y), "the validation y")
-            tables = as_samples(X_held, y_held, "the validation ")
-            for name, ours, held in zip("Xy", self.tables, tables, strict=True):
-                if ours.shape[1] != held.shape[1]:
+            tables, held_forms = self._tables(X_held, y_held, "the validation ")
+            for name, ours, held, *both in zip(
+                "Xy", self.tables, tables, forms, held_forms, strict=True
+            ):
+                if ours.shape[1] != held.shape[1] and all(x.shape is not None for x in both):
                     raise ValueError(
                         f"{name} has {ours.shape[1]} column(s), but the validation {name} has "
                         f"{held.shape[1]}"
                     )
-            self.validation = RowFunction(self._row_loss(X_held, y_held, tables), tables)
+            self.validation = RowFunction(self._row_loss(*held_forms), tables)
 
     def count(self) -> int:
         return len(self.tables[0]) + (len(self.validation.tables[0]) if self.validation else 0)
 
-    def _row_loss(self, X: Any, y: Any, tables: tuple[Table, Table]) -> Callable[..., Any]:
-        output_for = on_rows(self.model, X, tables[0])
-        target_form = list if is_of_lists(y) else np.array
+    def _tables(self, X: Any, y: Any, prefix: str) -> tuple[tuple[Table, Table], tuple[Form, Form]]:
+        inputs, x_form = as_table(X, f"{prefix}X", may_be_uneven=not self.model._input_count())
+        is_ours = self.loss_function in losses.BY_NAME.values()
+        targets, y_form = as_table(y, f"{prefix}y", may_be_uneven=not is_ours)
+        if len(inputs) != len(targets):
+            raise ValueError(f"{prefix}X has {len(inputs)} rows, but {prefix}y has {len(targets)}")
+        if np.can_cast(targets.dtype, np.int64):
+            targets = targets.astype(np.int64)  # so that 1 - y means what it says
+        # Eager and native code must see the same, all through.
+        return (inputs.copy(), targets.copy()), (x_form, y_form._replace(dtype=targets.dtype))
+
+    def _row_loss(self, x_form: Form, y_form: Form) -> Callable[..., Any]:
+        output_for = on_rows(self.model, x_form)
 
         def loss_of(x: Any, target: Any, check: Callable[[Any], None] | None = None) -> Any:
             output = output_for(x)
             if check:
                 check(output)
             return self.loss_function(
-                output, target[0] if len(target) == 1 else target_form(target)
+                output, target[0] if len(target) == 1 else as_sample(target, y_form)
             )
 
         # In a scope, a derivative that the model or the loss takes gives nodes.
@@ -79,7 +93,7 @@ class Samples:
         return first
 
     def _check_targets(self, output: Any) -> None:
-        check = partial(_check_targets, self.loss_function, len(as_list(output)))
+        check = partial(_check_targets, self.loss_function, len(as_flat_list(output)))
         check(self.tables[1], "y")
         if self.validation:
             check(self.validation.tables[1], "the validation y")

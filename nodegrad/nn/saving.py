@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as to_bytes
 
 from nodegrad.nn import settings
+from nodegrad.nn.architectures import Rationed, architecture_of, build, can_be_built
 from nodegrad.nn.layers import MLP, Layer, Neuron, layers_of
 from nodegrad.nn.module import Module
 from nodegrad.nn.state import fill, named_parameters
@@ -26,7 +27,7 @@ def save(model: Module, path: PathLike) -> None:
     metadata = {
         "library": "nodegrad",
         "format_version": str(FORMAT_VERSION),
-        "architecture": json.dumps(_architecture(model)),
+        "architecture": json.dumps(architecture_of(model)),
     }
     if not _is_bare(model):
         metadata["settings"] = json.dumps(settings.describe(model))
@@ -42,20 +43,20 @@ def load(path: PathLike, model: Module | None = None) -> Any:
     """
     version, architecture, columns, saved, state = _read(Path(path).expanduser())
     if model is None:
-        if "layers" not in architecture:
+        if not can_be_built(architecture):
             raise ValueError(
                 f"{path} holds a {architecture.get('kind')} with code of its own, which a file "
                 "cannot carry: build the model, then call nn.load(path, model)"
             )
         try:
-            model = _build(architecture, state)
-        except (KeyError, TypeError, ValueError) as error:
+            model = build(architecture, Rationed(sum(array.size for array in state.values())))
+        except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
             raise ValueError(
                 f"{path} is damaged: its architecture cannot be built ({error})"
             ) from None
     elif (
-        "layers" in architecture
-        and "layers" in (own := _architecture(model))
+        can_be_built(architecture)
+        and can_be_built(own := architecture_of(model))
         and own != architecture
     ):
         raise ValueError(f"{path} holds {architecture}, but the model is {own}")
@@ -83,7 +84,7 @@ def _is_bare(model: Module) -> bool:
 
 
 def _has_nothing_added(model: Any) -> bool:
-    count = len(vars(model)) - ("_columns" in vars(model))
+    count = len(vars(model).keys() - {"_columns", "training"})
     if type(model) is Neuron:
         return count == 4 and not callable(model.activation)
     if type(model) not in (MLP, Layer) or count != 1:
@@ -137,39 +138,3 @@ def _check_origin(path: Path, metadata: dict[str, str]) -> None:
             f"{path} has format version {version!r}, newer than the {FORMAT_VERSION} that this "
             "nodegrad reads: upgrade nodegrad"
         )
-
-
-def _architecture(model: Module) -> dict[str, Any]:
-    """The model's kind and, if that and a few numbers and names describe it whole, its layers."""
-    description: dict[str, Any] = {"kind": type(model).__name__}
-    if type(model) not in (MLP, Layer, Neuron):
-        return description
-    layers = layers_of(model)
-    holders = [*getattr(model, "layers", ()), *(neuron for layer in layers for neuron in layer)]
-    activations = [
-        {n.activation or "relu" if n.nonlin else None for n in layer} for layer in layers
-    ]
-    sizes = sum(array.size for array in named_parameters(model).values())
-    plain = sizes == len(model.parameters()) and all(type(h) in (Layer, Neuron) for h in holders)
-    if plain and all(len(kinds) == 1 and not any(map(callable, kinds)) for kinds in activations):
-        description["layers"] = [
-            {"inputs": len(layer[0].w), "outputs": len(layer), "activation": kinds.pop()}
-            for layer, kinds in zip(layers, activations, strict=True)
-        ]
-    return description
-
-
-def _build(architecture: dict[str, Any], state: dict[str, Any]) -> Module:
-    kind, specs = architecture["kind"], architecture["layers"]
-    # A damaged size must not make us build more than the file holds.
-    sizes = [(spec["inputs"] + 1) * spec["outputs"] for spec in specs]
-    if min(sizes) < 1 or sum(sizes) != sum(array.size for array in state.values()):
-        raise ValueError("its sizes are not those of its weights")
-    layers = [
-        Layer(spec["inputs"], spec["outputs"], activation=spec["activation"], init="zeros")
-        for spec in specs
-    ]
-    stack = MLP(1, [1], init="zeros")
-    stack._hold(layers)
-    models: dict[str, Module] = {"MLP": stack, "Layer": layers[0], "Neuron": layers[0].neurons[0]}
-    return models[kind]

@@ -29,6 +29,8 @@ def describe(model: Holder) -> dict[str, dict[str, Any]]:
     for name, owner in _owners(model):
         for key, part in _contents(owner):
             path = f"{name}{key}"
+            if key == "training" and type(part) is bool:  # predictions do not depend on it
+                continue
             if isinstance(owner, Neuron) and key in ("activation", "nonlin"):
                 is_function = owner.nonlin and callable(owner.activation)
                 facts[f"{name}activation"] = (

@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.arrays.tables import Table
 from nodegrad.compiler import Mismatch
 from nodegrad.engine.modes import with_grad
+from nodegrad.engine.noise import Stream, held
 from nodegrad.engine.numbers import as_float
 from nodegrad.nn import losses, state
-from nodegrad.nn.data import Table
 from nodegrad.nn.descent import Descent
 from nodegrad.nn.inference import FEW_ROWS, watch_first_call
 from nodegrad.nn.module import Module
@@ -131,12 +132,12 @@ class _Run:
                     not policy or bool(self.callback) or not reaches_only_numbers(self.schedule)
                 )
             if policy and policy.before_epochs(epochs - done, is_disturbed):
-                go_back, history.compiled = self._saved(), True
+                go_back, history.compiled = self._saved(policy.around.streams), True
             started = time.monotonic()
             try:
                 self._run_epochs(rates)
                 if policy and policy.after_epochs(len(rates), is_last=len(history.loss) == epochs):
-                    go_back = self._saved()
+                    go_back = self._saved(policy.around.streams)
             except Mismatch as mismatch:
                 if not policy or not self.descent.native:
                     raise
@@ -156,7 +157,9 @@ class _Run:
         """Take the first row, which shows what is wrong with the data and what compiling costs."""
         samples, descent = self.samples, self.descent
         descent.first_row = int(self._orders(1, copy.deepcopy(self.rng))[0, 0])
-        first_loss = partial(samples.first_loss, descent.first_row)
+        first_loss = partial(
+            held, partial(samples.first_loss, descent.first_row), descent.first_draws
+        )
         if not (epochs * samples.count() > FEW_ROWS if jit is None else jit):
             descent.first_loss = first_loss()
             return None
@@ -164,10 +167,10 @@ class _Run:
         may_stop = bool(self.callback)
         return NativePolicy(descent, samples.validation, around, descent.first_loss, may_stop)
 
-    def _saved(self) -> Callable[[], None]:
+    def _saved(self, streams: list[Stream]) -> Callable[[], None]:
         """Call the result to go back to this epoch."""
         history, rng, done = self.history, copy.deepcopy(self.rng), len(self.history.loss)
-        restore_descent = self.descent.saved()
+        restore_descent = self.descent.saved(streams)
 
         def go_back() -> None:
             restore_descent()

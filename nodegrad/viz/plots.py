@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from nodegrad.arrays.tables import as_table
 from nodegrad.engine import Value
 from nodegrad.engine.modes import no_grad
 from nodegrad.engine.primitives import one_by_one
 from nodegrad.graph.gradients import grad
 from nodegrad.nn import History, Module
-from nodegrad.nn.data import as_samples
 from nodegrad.nn.layers import layers_of
 from nodegrad.viz.style import GREEN, GREY, INK, NEGATIVE, POSITIVE, PURPLE, YELLOW, tint
 
@@ -47,7 +47,9 @@ def plot_boundary(
     One output is split at `threshold`: by default midway between the two labels, at 0 or at 0.5,
     whichever gets most of the data right.
     """
-    points, labels = as_samples(X, y)
+    (points, _), (labels, _) = as_table(X, "X", False), as_table(y, "y", False)
+    if len(points) != len(labels):
+        raise ValueError(f"X has {len(points)} rows, but y has {len(labels)}")
     if points.shape[1] != 2:
         raise ValueError(f"a boundary is drawn for 2 features, and X has {points.shape[1]}")
     labels = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(axis=1)

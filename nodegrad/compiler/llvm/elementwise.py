@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from nodegrad.compiler.llvm import vector_math
@@ -16,6 +16,7 @@ from nodegrad.compiler.scheduling.stages import Stage, operand_columns
 def add_elementwise(kernels: Kernels, stage: Stage) -> None:
     code, program, width = kernels.begin(), kernels.program, kernels.width
     work, shared, table, count, _, lanes = code.arguments
+    math = functools.partial(_math, kernels, code)
     sources = {tuple(column): operand_columns(program, column) for column in stage.columns}
     read = dict.fromkeys(s for operands in sources.values() for s in operands if s not in sources)
     in_memory = [*read, *(column for column in sources if column[0] in kernels.slots)]
@@ -25,7 +26,7 @@ def add_elementwise(kernels: Kernels, stage: Stage) -> None:
         def value(column: tuple[int, ...]) -> Register:
             if column in sources:
                 name = program.instructions[column[0]][0]
-                return _compute(kernels, code, name, [value(s) for s in sources[column]])
+                return compute(code, name, [value(s) for s in sources[column]], math)
             if column[0] in program.shared:
                 return code.widen(shared.load(offsets[column]), REAL, width)
             return work.at(lane).load(offsets[column], width)
@@ -55,7 +56,8 @@ def add_elementwise(kernels: Kernels, stage: Stage) -> None:
         kernels.add(code, offsets, len(stage.columns[0]))
 
 
-def _compute(kernels: Kernels, code: Function, name: str, xs: list[Register]) -> Register:
+def compute(code: Function, name: str, xs: list[Register], math: Callable[..., Any]) -> Register:
+    """One instruction. `math` is asked for `exp` and its kin."""
     if name in ("add", "sub", "mul", "truediv", "neg", "abs"):
         result: Register = getattr(operator, name)(*xs)
     elif name.startswith("if "):
@@ -65,16 +67,15 @@ def _compute(kernels: Kernels, code: Function, name: str, xs: list[Register]) ->
     elif name == "row":
         half = len(xs) // 2
         result = functools.reduce(operator.add, map(operator.mul, xs[:half], xs[half:]))
+    elif name in ("sqrt", "floor"):
+        result = code.function(f"llvm.{name}", xs[0])
     else:
-        result = _math(kernels, code, name, xs)
+        result = math(name, *xs)
     return result
 
 
-def _math(kernels: Kernels, code: Function, name: str, xs: list[Register]) -> Register:
-    """A function of the `math` module. For one sample, the C library gives eager code's bits."""
-    if name in ("sqrt", "floor"):
-        return code.function(f"llvm.{name}", xs[0])
-    if name not in vector_math.FUNCTIONS or kernels.width == 1 or not kernels.host.fused:
+def _math(kernels: Kernels, code: Function, name: str, *xs: Register) -> Register:
+    if name not in vector_math.FUNCTIONS or kernels.uses_libm:
         return code.libm(name, *xs)
     if kernels.inline:
         return vector_math.FUNCTIONS[name](xs[0])

@@ -155,6 +155,18 @@ class Function(Arithmetic):
         arguments = (x if isinstance(x, Register) else f"i64 {x}" for x in xs)
         self.scope.lines.append(f"call void @{name}({', '.join(map(str, arguments))})")
 
+    def switch(self, index: Register, cases: Sequence[Callable[[], object]]) -> None:
+        """Run case number `index`. A case hands nothing on, except through memory."""
+        outer, label = self.scope, self.fresh(INT, 1, self.top).name[1:]
+        jumps = " ".join(f"i64 {k}, label %{label}.{k}" for k in range(len(cases)))
+        lines = [f"switch {index}, label %{label}.end [{jumps}]"]
+        for k, case in enumerate(cases):
+            self.scope = Scope(outer.depth + 1)
+            case()
+            lines += [f"{label}.{k}:", *self.scope.lines, f"br label %{label}.end"]
+        outer.lines += [*lines, f"{label}.end:"]
+        self.scope, self.block = outer, f"{label}.end"
+
     def loop(
         self,
         start: Any,

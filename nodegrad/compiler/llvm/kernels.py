@@ -21,6 +21,7 @@ from nodegrad.graph.program import Program
 
 _BLOCK = 128  # samples, at most
 _WORK = 700_000  # bytes of work area to aim for, which fits the second cache
+ACROSS = 8  # with one sample, so many neighbouring weights make a vector
 _MOST_INLINED = 48  # calls to exp and its kin; a program with more shares one copy of each
 
 
@@ -49,7 +50,14 @@ class Kernels:
         self.work_size = count * self.stride
         names = (program.instructions[c[0]][0] for stage in stages for c in stage.columns)
         self.inline = sum(name in vector_math.FUNCTIONS for name in names) <= _MOST_INLINED
+        # For one sample, the C library gives eager code's bits.
+        self.uses_libm = self.width == 1 or not self.host.fused
         self.outlined: dict[str, str] = {}
+
+    def reserve(self, size: int) -> int:
+        """The offset of some more of the work area, which starts out as zeros."""
+        self.work_size += size
+        return self.work_size - size
 
     def offset(self, i: int) -> int:
         return self.place[i] if i in self.program.shared else self.slots[i] * self.stride
@@ -101,10 +109,10 @@ class Kernels:
         code.loop(0, lanes, self.width, vector)
 
     def multiply_add(self, a: Register, b: Register, c: Register) -> Any:
-        return vector_math.fma(a, b, c) if self.host.fused and self.width > 1 else a * b + c
+        return vector_math.fma(a, b, c) if self.host.fused and c.width > 1 else a * b + c
 
     def shared_values(self) -> Any:
-        values = machine.aligned(max(self.place.values(), default=0) + 1)
+        values = machine.aligned(max(self.place.values(), default=0) + 1 + ACROSS)
         values[[self.place[i] for i in self.program.shared]] = list(self.program.shared.values())
         return values
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
 from itertools import islice
 from typing import Any
 
@@ -10,19 +11,30 @@ import numpy as np
 
 from nodegrad.arrays import NodeArray
 from nodegrad.arrays.elements import objects
+from nodegrad.compiler.tracing.stand_ins import StandIn
+from nodegrad.engine import Value
 from nodegrad.support.nesting import flatten, unflatten
+
+_LARGEST_INT = 2**31
+_SEQUENCES = (list, tuple)
+
+
+class Baked(IntEnum):
+    """What is part of the form, at the price of a recording for each value.
+
+    That serves a function which does with its arguments what a stand-in cannot do.
+    """
+
+    NOTHING, INTEGERS, NUMBERS = range(3)
 
 
 class Arguments:
-    """`form` is what a recording is good for, `numbers` what it reads at each call.
+    """`form` is what a recording is good for. It reads `numbers` and `nodes` at each call."""
 
-    Floats and arrays of them are numbers. With `baked` nothing is: that serves a function which
-    branches on its arguments, at the price of a recording for each value.
-    """
-
-    def __init__(self, given: Any, baked: bool) -> None:
-        self.baked = baked
+    def __init__(self, given: Any, baked: Baked, takes_nodes: bool = False) -> None:
+        self.baked, self.takes_nodes = baked, takes_nodes
         self.pieces: list[Any] = []
+        self.nodes: list[Value] = []
         self.objects: list[Any] = []  # known by identity, so they have to be watched
         leaves, self.structure = flatten(given, _is_whole)
         self.given, self.leaves = given, [x for _, x in leaves]
@@ -30,47 +42,61 @@ class Arguments:
         self.numbers = np.concatenate(self.pieces, dtype=float) if self.pieces else np.empty(0)
 
     def _form(self, x: Any) -> Any:
-        if self._varies(x):
-            self.pieces.append((x,) if isinstance(x, float) else np.ravel(x))
-            return type(x), getattr(x, "shape", len(self.pieces[-1]))
+        if kind := self._kind(x):
+            items = x if type(x) in _SEQUENCES else x.ravel() if isinstance(x, np.ndarray) else (x,)
+            self.nodes.extend(items) if kind is Value else self.pieces.append(items)
+            return type(x), kind, getattr(x, "shape", len(items))
         if isinstance(x, (float, np.generic)) or (type(x) is np.ndarray and x.dtype != object):
             array = np.asarray(x)
             return type(x), array.shape, array.dtype, array.tobytes()
         if x is None or isinstance(x, (int, str)):
             return type(x), x
-        if type(x) in (tuple, list) and _is_whole(x):
+        if type(x) in _SEQUENCES and _is_whole(x) and type(x[0]) is not Value:
             return type(x), repr(x)
         self.objects.append(x)
         return id(x)
 
-    def _varies(self, x: Any) -> bool:
-        """Not ints or float32: NumPy computes with those in their own way, and we do not."""
-        if self.baked:
-            return False
-        if type(x) is np.ndarray:
-            in_order = x.ndim < 2 or x.flags.c_contiguous
-            return x.dtype == np.float64 and in_order and not np.isnan(x).any()
-        is_list = type(x) in (tuple, list) and x and type(x[0]) is float and _is_whole(x)
-        x = sum(x) if is_list else x
-        return isinstance(x, float) and x == x
+    def _kind(self, x: Any) -> type | None:
+        """That of its elements, if they vary. NumPy's narrow types compute in their own way."""
+        if type(x) in (np.ndarray, NodeArray):
+            in_order = x.ndim < 2 or x.flags.c_contiguous or x.dtype == object
+            kinds = set(map(type, x.flat)) if x.dtype == object else {x.dtype.type}
+            if not in_order or len(kinds) != 1 or (x.dtype == object and kinds != {Value}):
+                return None
+            kind: type = kinds.pop()
+        else:
+            x = x if type(x) in _SEQUENCES and _is_whole(x) else [x]
+            kind = type(x[0])
+        if kind in (float, np.float64) and self.baked < Baked.NUMBERS:
+            has_nan = (total := sum(x)) != total if type(x) in _SEQUENCES else np.isnan(x).any()
+            return None if has_nan else kind
+        if kind in (int, np.int64) and self.baked < Baked.INTEGERS:
+            size = max(map(abs, x)) if type(x) in _SEQUENCES else abs(x).max(initial=0)
+            return kind if size < _LARGEST_INT else None
+        return kind if kind is Value and self.takes_nodes else None
 
-    def rebuilt(self, stand_ins: Iterator[Any]) -> Any:
-        """The arguments again, with a stand-in for each of `numbers`."""
+    def rebuilt(self, leaves: Iterable[Value] | None, nodes: Iterable[Value] = ()) -> Any:
+        """The arguments with other nodes and, given a leaf for each of `numbers`, stand-ins."""
+        numbers, others = iter(leaves or ()), iter(nodes)
 
         def replace(x: Any) -> Any:
-            if not self._varies(x):
+            kind = self._kind(x)
+            if kind is None or (leaves is None and kind is not Value):
                 return x
-            if isinstance(x, float):
-                return next(stand_ins)
-            if type(x) is not np.ndarray:
-                return type(x)(islice(stand_ins, len(x)))
-            return objects(islice(stand_ins, x.size), x.shape).view(NodeArray)
+            return _like(x, others if kind is Value else (StandIn(y, kind) for y in numbers))
 
         return unflatten(self.structure, map(replace, self.leaves))
+
+
+def _like(x: Any, items: Iterator[Any]) -> Any:
+    if isinstance(x, np.ndarray):
+        array = objects(islice(items, x.size), x.shape)
+        return array.view(type(x) if x.dtype == object else NodeArray)
+    return type(x)(islice(items, len(x))) if type(x) in _SEQUENCES else next(items)
 
 
 def _is_whole(container: Any) -> bool:
     """Whether not to look inside: a subclass is an object of its own, and numbers go at once."""
     return type(container) not in (tuple, list, dict) or (
-        type(container) is not dict and set(map(type, container)) in ({int}, {float})
+        type(container) is not dict and set(map(type, container)) in ({int}, {float}, {Value})
     )

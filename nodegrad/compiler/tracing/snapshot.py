@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import chain
 from operator import is_
 from typing import Any
 
 import numpy as np
+
+_MANY = 8
 
 
 class Snapshot:
@@ -15,10 +18,28 @@ class Snapshot:
         self.readings: list[tuple[Callable[[], Any], Any]] = []  # how to read, and what that gave
         self.undoings: list[tuple[tuple[Callable[[], Any], Any], Callable[[], object]]] = []
         self.seconds = 0.0  # roughly what `unchanged` takes
+        # A model has many lists and dicts, so a first glance takes them all at once.
+        self.containers: list[Any] = []
+        self.dicts: list[dict[Any, Any]] = []
+        self.others: list[tuple[Callable[[], Any], Any]] = []
+        self.glance: list[Any] = []
+        self.lengths: list[int] = []
 
     def unchanged(self) -> bool:
+        if len(self.containers) < _MANY:
+            return self._read(self.readings)
+        glance = [*chain(*self.containers, *map(dict.values, self.dicts))]
+        lengths = list(map(len, self.containers))
+        if lengths == self.lengths and all(map(is_, glance, self.glance)):
+            return self._read(self.others)
+        is_unchanged = self._read(self.readings)
+        if is_unchanged:
+            self.glance, self.lengths = glance, lengths
+        return is_unchanged
+
+    def _read(self, readings: list[tuple[Callable[[], Any], Any]]) -> bool:
         try:
-            for read, before in self.readings:
+            for read, before in readings:
                 now = read()
                 if now is not before and not _same(now, before):
                     return False
@@ -35,6 +56,7 @@ class Snapshot:
     def watch(self, read: Callable[[], Any], write: Callable[[Any], object] | None = None) -> Any:
         now = read()
         self.readings.append((read, now))
+        self.others.append((read, now))
         self.seconds += 5e-8 + (2e-8 * len(now) if type(now) is tuple else 0)
         if write:
             self.undoings.append(((read, now), partial(write, now)))
@@ -57,7 +79,12 @@ class Snapshot:
             (getattr(container, "update", None) or container.extend)(copy)
 
         read = (lambda: (*container, *container.values())) if is_mapping else lambda: (*container,)
-        return tuple(self.watch(read, refill))
+        found = self.watch(read, refill)
+        if type(container) in (list, dict):
+            self.others.pop()
+            self.containers.append(container)
+            self.dicts += [container] * is_mapping
+        return tuple(found)
 
     def array(self, array: Any) -> tuple[Any, ...]:
         """The objects in an array or a table, if it holds any."""

@@ -9,15 +9,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nodegrad.arrays import NodeArray, on_function, on_ufunc
+from nodegrad.arrays.tables import Form
 from nodegrad.engine import Value, ops
 from nodegrad.engine.apply import apply
-from nodegrad.engine.modes import escape, mode
+from nodegrad.engine.modes import compiling, escape, mode
 from nodegrad.engine.numbers import is_number
 from nodegrad.engine.op import Op
 from nodegrad.engine.op_function import FUNCTIONS
 from nodegrad.engine.primitives import ARRAYS
 
 TESTS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+_KEEP_WHOLE = (ops.ADD, ops.SUB, ops.MUL, ops.POW, ops.NEG, ops.ABS, ops.MOD, ops.FLOOR_DIV)
 _NARROW = "computes in a narrow type of integer (pass the data as floats)"
 
 
@@ -33,8 +35,14 @@ def _refuse(what: str) -> Callable[..., NoReturn]:
     return method
 
 
+def _recording(what: str) -> Any:
+    return compiling() or _refuse(what)()
+
+
 def _computed(op: Op, operands: tuple[Any, ...]) -> Any:
     """NumPy wraps small integers round, and has its own way with bools. We compute in float64."""
+    if op is ops.POW and _is_whole(exponent := operands[1]) and type(exponent) is StandIn:
+        operands = operands if exponent.column is not None else (operands[0], int(exponent))
     result = apply(op, operands)
     kinds = {x.__class__ for x in operands}
     if kinds <= {bool, np.bool_} and any(type(x) is Condition for x in operands):
@@ -55,7 +63,15 @@ def _computed(op: Op, operands: tuple[Any, ...]) -> Any:
         if found.dtype != float:
             is_python = all(x.kind in (int, bool) for x in operands if isinstance(x, StandIn))
             result.kind, result.column = int if is_python else found.dtype.type, found
+    elif isinstance(result, StandIn) and op in _KEEP_WHOLE and all(map(_is_whole, operands)):
+        result.kind = int if kinds <= {int, bool} else np.int64
+        if op in (ops.MUL, ops.POW):  # past this, floats have gaps
+            _recording("multiplies whole numbers").require(abs(result) < 2.0**53)
     return result
+
+
+def _is_whole(x: Any) -> bool:
+    return isinstance(x, (int, np.integer))
 
 
 def _arithmetic(op: Op, reflected: bool = False) -> Callable[..., Any]:
@@ -95,10 +111,36 @@ class StandIn:
     __floordiv__ = _arithmetic(ops.FLOOR_DIV)
     __rfloordiv__ = _arithmetic(ops.FLOOR_DIV, reflected=True)
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_compare, TESTS)
-    __bool__ = _refuse("branches on a value")
-    __float__ = __int__ = __floor__ = __ceil__ = _refuse("needs a datum's number")
     __str__ = __format__ = _refuse("turns a datum into text")
-    __index__ = __hash__ = _refuse("looks something up by a datum")
+
+    # Python wants a true bool or int of these, so the recording holds only where that is the same.
+
+    def __bool__(self) -> bool:
+        outcome = self if type(self) is Condition else self != 0
+        return bool(_recording("branches on a value").guard(outcome.node, "branches on a value"))
+
+    def __int__(self) -> int:
+        whole = self if _is_whole(self) else self.sign() * abs(self).floor()
+        return int(_recording("needs a whole number").guard(whole.node, "needs a whole number"))
+
+    __index__ = __int__
+
+    def __hash__(self) -> int:
+        return hash(_recording("looks a number up").guard(self.node, "looks a number up"))
+
+    def __float__(self) -> float:
+        return float(int(self)) if _is_whole(self) else _refuse("needs a datum's number")()
+
+    def __floor__(self) -> Any:
+        return _as_int(self.floor())
+
+    def __ceil__(self) -> Any:
+        return _as_int(self.ceil())
+
+    def item(self) -> Any:
+        return self
+
+    any = all = item
 
     def __repr__(self) -> str:
         escape("turns a datum into text")
@@ -115,8 +157,10 @@ class StandIn:
     def __abs__(self) -> Any:
         return _computed(ops.ABS, (self,))
 
-    def __round__(self, decimals: int = 0) -> Any:
-        return Value.__round__(self, decimals)  # type: ignore[type-var]
+    def __round__(self, decimals: int | None = None) -> Any:
+        if decimals:  # Python rounds the decimal digits, which no formula of ours does
+            _refuse("rounds a datum to decimals")()
+        return self.round() if decimals == 0 else _as_int(self.round())
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if self.column is None or not _is_narrow(self.column.dtype):
@@ -137,9 +181,23 @@ class StandIn:
         return lambda *others: _computed(FUNCTIONS[name].op, (self, *others))
 
 
+def _as_int(x: StandIn) -> StandIn:
+    return StandIn(x.node, int)
+
+
+def as_sample(row: list[Any], form: Form) -> Any:
+    """A flat row of numbers or of stand-ins, in the form that the user's data had."""
+    row = row[1 : 1 + int(row[0])] if form.shape is None else row
+    if form.is_list and len(form.shape or ()) < 2:
+        return row
+    array = as_row(row, form.dtype)
+    array = array.reshape(form.shape) if form.shape else array
+    return array.tolist() if form.is_list else array
+
+
 def as_row(row: list[Any], dtype: np.dtype[Any]) -> Any:
     """A row of numbers or of stand-ins, as the array that indexing a table of that type gives."""
-    if type(row[0]) is not StandIn:
+    if not row or type(row[0]) is not StandIn:
         return np.array(row, dtype)
     found = np.array([StandIn(x.node, dtype.type, x.column) for x in row], object)
     return found if _is_narrow(dtype) else found.view(NodeArray)

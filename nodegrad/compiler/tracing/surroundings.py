@@ -36,9 +36,11 @@ from nodegrad.compiler.tracing.safe_code import is_safe_to_call, mentions
 from nodegrad.compiler.tracing.snapshot import Snapshot
 from nodegrad.engine import Value
 from nodegrad.engine.node import Node, has_closure
+from nodegrad.engine.noise import Stream
 from nodegrad.engine.op import Op
 from nodegrad.support.origins import is_installed, is_library
 
+_DECORATOR = "nodegrad.decorator"
 _MOST_OBJECTS = 20_000
 _MOST_OF_A_PACKAGE = 60  # past this, an installed package is machinery and not data
 _INERT = (int, float, complex, str, bytes, type(None), np.generic, range, slice, type(...), Enum)
@@ -92,6 +94,7 @@ class Surroundings(Snapshot):
         self.doubt, self.holds_state, self.assigns_items = "", False, False
         self.nodes: set[Value] = set()
         self.generators: list[Any] = []
+        self.streams: list[Stream] = []
         self._names: set[str] = set()
         self._module_names: set[str] = set()
         self._may_call: set[str] = set()
@@ -152,6 +155,10 @@ class Surroundings(Snapshot):
             yield from self._look_into_class(thing, skipped=_NOT_IN_A_CALL - {"init", "post_init"})
         elif type(thing) in _WRAPPERS:
             yield from (x for x in gc.get_referents(thing) if not isinstance(x, type))
+        elif isinstance(thing, Stream):  # native code draws from it as eager code does
+            self.streams.append(thing)
+        elif isinstance(thing, FunctionType) and thing.__globals__["__name__"] == _DECORATOR:
+            yield vars(thing).get("__wrapped__")  # while recording, that is all that it calls
         elif isinstance(thing, Op):
             yield from thing.source
         elif isinstance(thing, _FUNCTIONS) or type(thing).__module__.startswith("_cython"):

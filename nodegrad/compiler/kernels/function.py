@@ -6,7 +6,6 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -14,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nodegrad.compiler.llvm.ir import INT, POINTER, REAL, Function, Register
+from nodegrad.compiler.llvm.kernels import Kernels
 from nodegrad.compiler.llvm.machine import address, aligned
 from nodegrad.compiler.llvm.stages import write_stages
-from nodegrad.engine import Value
+from nodegrad.compiler.tracing.trace import Trace
 from nodegrad.engine.node import numbers_of
-from nodegrad.graph.lowering import Lowered
 
 Array = NDArray[np.float64]
 
@@ -28,20 +27,23 @@ _WORTH_A_THREAD, _ONE_CALL = 3e6, 3e8
 
 
 class NativeFunction:
-    """The program's shared inputs are `given` numbers that come with each call, then `outside`."""
+    """For each sample, the results if `with_values`, and then their partials by `variables`."""
 
-    def __init__(
-        self, lowered: Lowered, results: list[Any], given: int, outside: list[Value], batch: bool
-    ) -> None:
-        program = lowered.program
-        self.inputs, self.outputs = len(program.lanes), len(results)
-        self.given, self.outside = given, outside
-        # The first result carries the alarm: it is NaN for a sample that eager code has to take.
+    def __init__(self, trace: Trace, variables: range, with_values: bool, batch: bool) -> None:
+        lowered = trace.lower(variables)
+        program, values = lowered.program, [lowered.symbols[root] for root in trace.tape.roots]
+        results = values * with_values + (lowered.jacobian(variables) if variables else [])
+        lowered.risky += [lowered.symbols[i] for i in variables]  # eager code refuses a NaN there
+        self.inputs, self.outputs = trace.lanes, len(results)
+        self.given, self.outside = trace.shared, trace.outside
+        # The first result carries the alarm: it is NaN for a sample that this code cannot take.
         marked = [results[0] + lowered.alarm(results), *results[1:]]
         outputs = [program.in_lanes(x).number for x in marked]
-        shared = lowered.symbols[self.inputs :][: given + len(outside)]
+        shared = lowered.symbols[trace.lanes : trace.leaves]
         place = {symbol.number: k for k, symbol in enumerate(shared)}
-        self.kernels = kernels = write_stages(program, outputs, 4096 if batch else 1, place)
+        self.kernels = kernels = write_stages(
+            Kernels(program, outputs, 4096 if batch else 1, place)
+        )
         self.cost = sum(len(xs) for _, xs in program.instructions) / 2
         self.main, self.table = kernels.finish(*self._write_main(outputs))
         self.constants = kernels.shared_values()
@@ -99,13 +101,13 @@ class NativeFunction:
         return own
 
     def one(self, x: Array, given: Any) -> Array | None:
-        """The results at one point, or None if eager code has to take it."""
+        """The results at one point, or None if it cannot take that."""
         own = self._memory(given)
         own.x[:] = x
         return None if self.main(*own.one_point) else own.out.copy()
 
-    def many(self, x: Array, given: Any, eagerly: Callable[[int], Any]) -> Array:
-        """A row of results for each row of `x`. Rows that native code cannot do go to `eagerly`."""
+    def many(self, x: Array, given: Any) -> tuple[Array, NDArray[np.intp]]:
+        """A row of results for each row of `x`, and the positions of those that it cannot take."""
         x = np.ascontiguousarray(x, dtype=np.float64)
         if x.ndim != 2 or x.shape[1] != self.inputs:
             raise ValueError(f"expected rows of {self.inputs} numbers, not the shape {x.shape}")
@@ -126,10 +128,7 @@ class NativeFunction:
         for k in range(0, len(pieces), threads):
             others = [_helpers(os.getpid()).submit(work, *p) for p in pieces[k + 1 : k + threads]]
             alarms += work(*pieces[k]) + sum(other.result() for other in others)
-        if alarms:
-            for row in np.flatnonzero(np.isnan(out[0, : len(x)])).tolist():
-                out[:, row] = eagerly(row)
-        return out[:, : len(x)].T
+        return out[:, : len(x)].T, np.flatnonzero(np.isnan(out[0, : len(x) if alarms else 0]))
 
 
 @functools.cache

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,30 +13,55 @@ from nodegrad.engine.modes import is_recording
 from nodegrad.engine.node import is_leaf, numbers_of
 from nodegrad.engine.numbers import is_number
 from nodegrad.engine.scopes import enclosing
-from nodegrad.support.words import listing
 
 Table = NDArray[Any]
 
+_MOST_PADDED = 200_000_000  # numbers
 
-def as_table(data: Any, name: str) -> Table:
+
+class Form(NamedTuple):
+    """What a sample was before it became a flat row.
+
+    Samples of different lengths have no `shape`. Their rows hold the length, the numbers and zeros.
+    """
+
+    shape: tuple[int, ...] | None
+    dtype: np.dtype[Any]
+    is_list: bool  # and no array. `2 * x` tells them apart.
+
+
+def as_table(data: Any, name: str, may_be_uneven: bool = True) -> tuple[Table, Form]:
     """A 2-D array of finite numbers, a row for each sample.
 
     Integers and bools keep their type, since a model or a loss may index with them.
     """
     if hasattr(data, "toarray"):
         raise ValueError(f"{name} is a sparse matrix: pass {name}.toarray()")
+    is_list = isinstance(data, (list, tuple)) and not any(type(x) is np.ndarray for x in data[:1])
     try:
-        table = (
-            np.ma.filled(data.astype(float), np.nan) if np.ma.is_masked(data) else np.asarray(data)
-        )
+        masked = np.ma.is_masked(data)
+        array = np.ma.filled(data.astype(float), np.nan) if masked else np.asarray(data)
     except ValueError:
-        raise ValueError(_ragged(data, name)) from None
-    if table.ndim == 1:
-        table = table[:, None]
-    if table.ndim != 2:
-        raise ValueError(
-            f"{name} must be a table with a row for each sample, not of shape {table.shape}"
-        )
+        if not may_be_uneven or any(np.asarray(row, object).ndim != 1 for row in data):
+            raise ValueError(_ragged(data, name)) from None
+        table = _padded(list(map(list, data)), name)
+        return table, Form(None, table.dtype, is_list)
+    if not array.ndim:
+        raise ValueError(f"{name} must be a table with a row for each sample")
+    table = _checked(array.reshape(len(array), math.prod(array.shape[1:])), data, name)
+    return table, Form(array.shape[1:], table.dtype, is_list)
+
+
+def _padded(rows: list[list[Any]], name: str) -> Table:
+    widest = max(map(len, rows))
+    if len(rows) * widest > _MOST_PADDED:
+        raise ValueError(f"the longest row of {name} has {widest:,} numbers: cut it into pieces")
+    full = [row + [0] * (widest - len(row)) for row in rows]
+    table = _checked(np.asarray(full), full, name)
+    return np.column_stack([list(map(len, rows)), table])
+
+
+def _checked(table: Table, data: Any, name: str) -> Table:
     if not table.size:
         raise ValueError(f"{name} is empty")
     if table.dtype.kind in "biu":
@@ -47,46 +73,6 @@ def as_table(data: Any, name: str) -> Table:
         what = "NaN" if np.isnan(table[row, column]) else "an infinity"
         raise ValueError(f"{_place(data, name, row, column)} holds {what}: drop it or fill it in")
     return table.astype(float, copy=False)
-
-
-def as_samples(X: Any, y: Any, prefix: str = "") -> tuple[Table, Table]:
-    inputs, targets = as_table(X, f"{prefix}X"), as_table(y, f"{prefix}y")
-    if len(inputs) != len(targets):
-        raise ValueError(f"{prefix}X has {len(inputs)} rows, but {prefix}y has {len(targets)}")
-    if np.can_cast(targets.dtype, np.int64):
-        targets = targets.astype(np.int64)  # so that 1 - y means what it says
-    return inputs.copy(), targets.copy()  # eager and native code must see the same, all through
-
-
-def is_of_lists(data: Any) -> bool:
-    """Whether `data[k]` would be a list and not an array. `2 * x` tells them apart."""
-    return isinstance(data, (list, tuple)) and not isinstance(data[0], np.ndarray)
-
-
-def column_names(data: Any) -> list[str] | None:
-    return list(map(str, data.columns)) if hasattr(data, "iloc") and data.ndim == 2 else None
-
-
-def in_named_order(data: Any, names: list[str] | None, what: str) -> Any:
-    """A pandas table's columns by the names that training had. Other data goes by position."""
-    if names and isinstance(data, list) and data and hasattr(data[0], "iloc"):
-        return [in_named_order(row, names, what).to_numpy() for row in data]
-    if not names or not hasattr(data, "iloc"):
-        return data
-    found = list(map(str, data.axes[-1]))
-    is_column = data.ndim == 1 and (len(names) == 1 or not set(found) & set(names))
-    if (
-        found == names or is_column
-    ):  # a series with other labels holds one feature, or goes by place
-        return data
-    if missing := [repr(name) for name in names if name not in found]:
-        raise ValueError(
-            f"{what} lacks the column(s) {listing(missing)} that the model was trained on: rename "
-            f"its columns, or pass {what}.to_numpy() to go by position"
-        )
-    if any(found.count(name) > 1 or names.count(name) > 1 for name in names):
-        raise ValueError(f"{what} cannot be matched to the model's columns: some share a name")
-    return data.take([found.index(name) for name in names], axis=data.ndim - 1)
 
 
 def _as_floats(data: Any, shape: tuple[int, ...], name: str) -> Table:
