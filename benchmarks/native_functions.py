@@ -90,6 +90,8 @@ def one_point(work, f, point, for_jax=None, goals=(None, None, None)):
     if for_jax:
         jitted, on_device = jax.jit(jax.value_and_grad(for_jax)), jnp.asarray(point)
         peers["`jax.jit`"] = lambda: jax.block_until_ready(jitted(on_device))
+    for _ in range(400):  # a long function is interpreted at first
+        ours(point)
     for peer in peers.values():
         agree(ours(point), peer())
     our_time, *times = seconds(lambda: ours(point), *peers.values())

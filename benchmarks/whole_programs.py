@@ -84,7 +84,7 @@ else:
     f = casadi.Function("f", [p], [value, casadi.gradient(value, p)])
 for k in range(200):
     value, gradient = f(np.array([9.81, 0.04, 1.0 + k / 1000]))
-print(time.perf_counter() - start, float(value), *np.ravel(gradient))
+print(time.perf_counter() - start, float(value), *np.ravel(np.array(gradient)))
 """
 
 

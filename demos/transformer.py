@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 
 from common import OUT, save
 
@@ -12,6 +13,10 @@ from nodegrad.viz import plot_loss
 NAMES = ["anna", "emma", "ella", "lena", "mila", "nina", "lina", "alma", "nela", "mina", "elena"]
 LETTERS = ".aeilmn"  # the dot starts and ends a name
 WIDTH, HEADS, LONGEST = 8, 2, 7
+
+
+def encode(text):
+    return [LETTERS.index(letter) for letter in text]
 
 
 def normalise(x):
@@ -46,12 +51,12 @@ class Transformer(nn.Module):
         self.think = nn.MLP(WIDTH, [2 * WIDTH, WIDTH], activation="gelu", init="xavier", seed=rng)
         self.read_out = linear(len(LETTERS))
 
-    def __call__(self, text):
+    def __call__(self, tokens):
         """For each letter, the logits of the next."""
         keys, values, logits = [], [], []
-        for place, letter in enumerate(text):
+        for place, token in enumerate(tokens):
             with ng.group("embedding"):
-                x = add(self.letters[LETTERS.index(letter)], self.places[place])
+                x = add(ng.take(self.letters, token), self.places[place])
             with ng.group("attention"):
                 x = self.look_back(x, keys, values)
             with ng.group("feed forward"):
@@ -74,8 +79,9 @@ class Transformer(nn.Module):
         with ng.group("merge and add"):
             return add(x, self.merge(mixed))
 
-    def loss(self, name):
-        logits, targets = self("." + name), map(LETTERS.index, name + ".")
+    @ng.jit
+    def loss(self, tokens):
+        logits, targets = self(tokens[:-1]), tokens[1:]
         with ng.group("cross-entropy"):
             return ng.mean(map(nn.cross_entropy, logits, targets))
 
@@ -83,31 +89,33 @@ class Transformer(nn.Module):
         text = "."
         while len(text) < LONGEST:
             with ng.no_grad():
-                shares = [p.data for p in ng.softmax(self(text)[-1])]
+                shares = [p.data for p in ng.softmax(self(encode(text))[-1])]
             text += rng.choices(LETTERS, shares)[0]
             if text.endswith("."):
                 break
         return text.strip(".")
 
 
-def main(out=OUT, epochs=40):
+def main(out=OUT, epochs=100):
     rng = random.Random(0)
     model = Transformer(rng)
     optimizer = nn.Adam(model.parameters(), lr=0.01)
     history = nn.History()
+    started = time.perf_counter()
     for _ in range(epochs):
         costs = []
         for name in rng.sample(NAMES, len(NAMES)):
-            loss = model.loss(name)
+            loss = model.loss(encode(f".{name}."))
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             costs.append(loss.data)
         history.loss.append(ng.mean(costs))
+    print(f"{epochs * len(NAMES):,} steps in {time.perf_counter() - started:.1f} s")
     print(f"{len(model.parameters())} parameters, {history}")
     print("Sampled:", *(model.sample(rng) for _ in range(8)), "\n")
 
-    loss = model.loss("elena")
+    loss = model.loss(encode(".elena."))
     model.zero_grad()
     loss.backward()
     report = ng.gradcheck(loss)

@@ -79,9 +79,9 @@ def of_arrays():
 
 def transformer():
     sys.path.append(str(PICTURES.parent.parent / "demos"))
-    from transformer import Transformer
+    from transformer import Transformer, encode
 
-    return Transformer(random.Random(0)).loss("elena")
+    return Transformer(random.Random(0)).loss(encode(".elena."))
 
 
 def photograph_the_page(path):

@@ -72,3 +72,12 @@ def test_likelihoods(demo):
     (line, line_errors), (process, errors) = demo("likelihoods")
     assert (abs(line - [1, 0.8, math.log(3)]) < 3 * line_errors).all() and line_errors[1] < 0.1
     assert abs(process[2] - math.log(0.2)) < 3 * errors[2] < 1
+
+
+def test_conv_net(demo):
+    accuracy, history = demo("conv_net", epochs=15)
+    assert accuracy > 0.9 and history.compiled
+
+
+def test_oscillator(demo):
+    assert demo("oscillator") < 0.01

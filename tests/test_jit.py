@@ -38,7 +38,7 @@ def recordings(monkeypatch):
 @pytest.fixture(params=["compiled", "interpreted"])
 def tier(request, monkeypatch):
     if request.param == "interpreted":
-        monkeypatch.setattr(trace, "_LONG", 0)
+        monkeypatch.setattr(trace, "_WAITS", {0: 9999})
 
 
 def gradients(loss, parameters):
@@ -217,6 +217,14 @@ def test_tools_see_inside():
         assert twin.data == approx(loss_of([1.0, 0.0]).data)
 
 
+def test_a_weight_that_is_frozen_in_place_is_noticed(recordings):
+    (weights,) = matrix(1, 20)
+    first, f = weights[0], ng.jit(lambda: ng.dot(weights, weights))
+    f()
+    weights[0] = first.data
+    assert gradients(f(), [first])[1] == 0
+
+
 def test_the_checker_finds_a_faulty_rule_inside():
     w, cube = Value(2.0), ng.define_op("cube", lambda x: x**3, lambda x: 2 * x**2)
     loss = ng.jit(lambda x: cube(w * x) + 1)(0.5)
@@ -282,7 +290,7 @@ def test_a_graph_that_is_too_large_points_to_rows(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_the_interpreter_on_random_graphs(monkeypatch, seed):
-    monkeypatch.setattr(trace, "_LONG", 0)
+    monkeypatch.setattr(trace, "_WAITS", {0: 9999})
     f, point = random_function(seed)
     tolerance = 1e-12 * size_of_terms(f, point)
 
@@ -295,8 +303,7 @@ def test_the_interpreter_on_random_graphs(monkeypatch, seed):
 
 @pytest.mark.parametrize("name", ["sum", "dot", "prod", "norm", "logsumexp", "maximum"])
 def test_the_interpreter_on_wide_nodes_and_compiling_once_it_pays(monkeypatch, name):
-    monkeypatch.setattr(trace, "_LONG", 0)
-    monkeypatch.setattr(paths, "_RUNS_THAT_PAY", 4)
+    monkeypatch.setattr(trace, "_WAITS", {0: 4})
 
     def f(x):
         return ng.engine.apply.apply(TABLE[name], [*x, 0.5, 1.5])

@@ -273,7 +273,7 @@ def test_threads_share_a_function_and_change_no_result(monkeypatch):
     monkeypatch.setattr(function, "_WORTH_A_THREAD", 1)
     results = []
     for cores in (1, 3):
-        monkeypatch.setattr(function, "_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(function, "cores", lambda cores=cores: cores)
         results.append(f(X, 1.0)[1].tobytes())
     assert results[0] == results[1]
 
@@ -282,6 +282,15 @@ def test_threads_share_a_function_and_change_no_result(monkeypatch):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(hammer, [0.1, 0.2, 0.3, 0.4]))
+
+
+def test_wide_layers_give_the_same_bits_on_one_core_and_on_two(monkeypatch):
+    X, results = np.random.default_rng(0).normal(size=(64, 90)), []
+    for cores, jit in ((1, True), (2, True), (1, False)):
+        monkeypatch.setattr(machine, "cores", lambda cores=cores: cores)
+        model = nn.MLP(90, [70, 1], "tanh", init="xavier", seed=0)
+        results.append(nn.fit(model, X, X[:, 0], epochs=500 if jit else 3, l2=0.1, jit=jit).loss)
+    assert results[0] == results[1] and results[0][:3] == approx(results[2], rel=1e-10)
 
 
 def test_code_that_leaves_the_cache_is_freed_safely():

@@ -66,7 +66,8 @@ def on_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -
     if out is inputs[0] and ufunc is np.matmul:  # `A @= B` spells out the usual axes
         options.pop("axes", None)
     try:
-        options = of_ufunc(options)
+        counts = options.get("dtype") is np.intp and method == "reduce" and _is_mask(inputs[0])
+        options = of_ufunc(options | ({"dtype": None} if counts else {}))
         if more or (where is not True and out is None):
             raise TypeError("out= takes one array, and where= needs it")
         if where is True:
@@ -101,7 +102,7 @@ def on_function(self: Any, function: Function, types: Any, args: Any, options: A
 def _with_masks_kept(result: Any, function: Function, args: Any, options: Any) -> Any:
     """While compiling, masks are 0s and 1s. What NumPy would give as bools must be a mask too."""
     arrays = [np.asarray(x, object) for x in args]
-    is_mask = [all(isinstance(y, (bool, np.bool_)) for y in x.flat) for x in arrays]
+    is_mask = list(map(_is_mask, arrays))
     others = (y for x, mask in zip(arrays, is_mask, strict=True) if not mask for y in x.flat)
     if result is None or not any(is_mask) or not all(type(y) in (str, int, float) for y in others):
         return result
@@ -109,6 +110,10 @@ def _with_masks_kept(result: Any, function: Function, args: Any, options: Any) -
     probe = [np.ones(array.shape, bool) if mask else x for x, array, mask in given]
     is_bool = np.asarray(function(*probe, **options)).dtype == bool
     return each(is_true, result) if is_bool else result
+
+
+def _is_mask(x: Any) -> bool:
+    return all(isinstance(y, (bool, np.bool_)) for y in plain(x).flat)
 
 
 def _as_floats(x: Any) -> Any:

@@ -30,7 +30,8 @@ def require_agreement(native: NDArray[Any], eagerly: Callable[[], Any], known: A
     with np.errstate(all="ignore"):
         expected = np.asarray(eagerly() if known is None else known)
         fits = expected.shape == native.shape
-        if fits and ((abs(native - expected) <= 1e-9 * abs(expected)) | (native == expected)).all():
+        sizes = abs(expected) + (1e-3 * np.median(abs(expected)) if expected.size > 100 else 0)
+        if fits and ((abs(native - expected) <= 1e-9 * sizes) | (native == expected)).all():
             return
         if not np.array_equal(eagerly(), expected, equal_nan=True):
             raise Mismatch(

@@ -6,16 +6,19 @@ program makes the same choice and gets the same bits.
 
 from __future__ import annotations
 
+import gc
 import math
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from nodegrad.compiler import CannotCompile, Unavailable
 from nodegrad.engine import Value
 from nodegrad.engine.node import is_leaf, operands
 from nodegrad.engine.topological import in_order
+
+_Result = TypeVar("_Result")
 
 STARTING_LLVM = 0.11
 STEP, PARAMETER = 3e-5, 1.5e-7  # what a step of an optimizer takes from Python
@@ -78,3 +81,14 @@ class Budget:
         if asked and not isinstance(refusal, Unavailable):
             raise refusal
         self.warn(str(refusal))
+
+
+def without_collecting(work: Callable[[], _Result]) -> _Result:
+    """Compiling makes many objects and no garbage, so the collector would double its time."""
+    was_on = gc.isenabled()
+    try:
+        gc.disable()
+        return work()
+    finally:
+        if was_on:
+            gc.enable()

@@ -67,9 +67,10 @@ class AtPoints(Driver):
 
     def builder(self, job: Array) -> Build:
         variables, batch = range(job.shape[-1] if job.ndim else 1), job.ndim == 2
+        size = self.size(job)
 
         def build(trace: Trace, interpreted: bool) -> Any:
-            if interpreted:
+            if interpreted and size < trace.runs_to_wait:
                 return Interpreted(trace, variables, self.eager.with_values)
             return NativeFunction(trace, variables, self.eager.with_values, batch)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nodegrad.compiler import CannotCompile, Mismatch, Unavailable
 from nodegrad.compiler.agreement import require_agreement
-from nodegrad.compiler.cost import Budget, Cost
+from nodegrad.compiler.cost import Budget, Cost, without_collecting
 from nodegrad.compiler.llvm import machine
 from nodegrad.compiler.paths import Build, Paths
 from nodegrad.compiler.tracing.arguments import Arguments, Baked
@@ -116,7 +116,7 @@ class Driver:
             self.budget.waited(eager_seconds)
             return None
         try:
-            paths, arguments = self._compile_somehow(job, given)
+            paths, arguments = without_collecting(partial(self._compile_somehow, job, given))
         except CannotCompile as refusal:
             self.budget.free += 1  # so that the next call is refused in the same words
             self.budget.fall_back(refusal, asked=True)

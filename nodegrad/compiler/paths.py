@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nodegrad.compiler import CannotCompile, ChangesState
-from nodegrad.compiler.cost import Budget
+from nodegrad.compiler.cost import Budget, without_collecting
 from nodegrad.compiler.kernels.interpreted import Interpreted
 from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.compiler.tracing.trace import Trace
@@ -26,7 +26,6 @@ Build = Callable[[Trace, bool], Any]  # the kernel for a trace, perhaps an inter
 _Result = TypeVar("_Result")
 
 MOST_PATHS = 32
-_RUNS_THAT_PAY = 30_000  # for compiling what has been interpreted
 _TRY, _MOST_WASTED = 2e-5, 0.05  # seconds
 _TOO_MANY = (
     "it branches in too many ways. Choose with nodegrad.where or nodegrad.maximum in place of if "
@@ -36,8 +35,8 @@ _TOO_MANY = (
 
 class Path:
     def __init__(self, trace: Trace, build: Build) -> None:
-        self.trace, self.kernel = trace, build(trace, trace.is_long)
-        self.runs_left = _RUNS_THAT_PAY if type(self.kernel) is Interpreted else np.inf
+        self.trace, self.kernel = trace, build(trace, trace.runs_to_wait > 0)
+        self.runs_left = trace.runs_to_wait if type(self.kernel) is Interpreted else np.inf
         self.router: Any = None  # the forward pass alone, which finds the rows that go this way
 
 
@@ -100,7 +99,7 @@ class Paths:
         if path.runs_left < 0:
             path.runs_left = np.inf
             with contextlib.suppress(CannotCompile):  # it is too long, so it stays as it is
-                path.kernel = self.build(path.trace, False)
+                path.kernel = without_collecting(partial(self.build, path.trace, False))
 
     def _went_eagerly(self, count: int) -> None:
         self.budget.waited(count * self.eager_seconds)

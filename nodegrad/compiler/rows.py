@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -96,8 +96,13 @@ def each_row(
         for k in rows.tolist():
             store([k], np.array([eagerly(k)], float))
 
-    paths.share_out(np.arange(len(data)), attempt, trace, the_rest)
+    paths.share_out(_numbers_below(len(data)), attempt, trace, the_rest)
     return found[0]
+
+
+@lru_cache(maxsize=1)
+def _numbers_below(count: int) -> Rows:
+    return np.arange(count)
 
 
 def native_rows(

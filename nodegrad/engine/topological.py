@@ -52,6 +52,10 @@ def topological_sort(
             inputs = unread.pop(node, None) or iter(node._left)
             for x in inputs:
                 if x is not None and x._mark is not seen:
+                    if x._operation is None:  # most are weights, so deal with those at once
+                        x._mark = seen
+                        leaves.append(x)
+                        continue
                     unread[node] = inputs
                     break
             else:

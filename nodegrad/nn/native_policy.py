@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from nodegrad.compiler import CannotCompile
-from nodegrad.compiler.cost import PARAMETER, STARTING_LLVM, STEP, Budget, cost_of
+from nodegrad.compiler.cost import (
+    PARAMETER,
+    STARTING_LLVM,
+    STEP,
+    Budget,
+    cost_of,
+    without_collecting,
+)
 from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.nn.descent import Descent
 from nodegrad.nn.inference import RowFunction
@@ -51,10 +59,10 @@ class NativePolicy:
                 doubt = self.around.doubt
                 self.around = Surroundings(*self.around.roots, asked=self.asked)
                 self.around.doubt = doubt or self.around.doubt
-            self.descent.compile(self.around, self.for_paths)
+            without_collecting(partial(self.descent.compile, self.around, self.for_paths))
             if self.validation:
                 self.validation.compile(self.around, self.for_paths)
-            self.descent.check_native()
+            without_collecting(self.descent.check_native)
         except CannotCompile as refusal:
             self.give_up(refusal)
             return False

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import functools
-import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,7 +11,7 @@ from numpy.typing import NDArray
 
 from nodegrad.compiler.llvm.ir import INT, POINTER, REAL, Function, Register
 from nodegrad.compiler.llvm.kernels import Kernels
-from nodegrad.compiler.llvm.machine import address, aligned
+from nodegrad.compiler.llvm.machine import address, aligned, cores, helpers
 from nodegrad.compiler.llvm.stages import write_stages
 from nodegrad.compiler.tracing.trace import Trace
 from nodegrad.engine.node import numbers_of
@@ -120,23 +117,12 @@ class NativeFunction:
             return self.main(*pointers, *arguments, pitch)
 
         # Samples are independent, so how they are shared out cannot change any result.
-        threads = min(_cores(), 1 + int(len(x) * self.cost / _WORTH_A_THREAD))
+        threads = min(cores(), 1 + int(len(x) * self.cost / _WORTH_A_THREAD))
         share = min(-(-len(x) // threads), int(_ONE_CALL / self.cost) + 1)
         share += -share % self.kernels.width
         pieces = [(start, min(start + share, len(x))) for start in range(0, len(x), share)]
         alarms = 0
         for k in range(0, len(pieces), threads):
-            others = [_helpers(os.getpid()).submit(work, *p) for p in pieces[k + 1 : k + threads]]
+            others = [helpers().submit(work, *p) for p in pieces[k + 1 : k + threads]]
             alarms += work(*pieces[k]) + sum(other.result() for other in others)
         return out[:, : len(x)].T, np.flatnonzero(np.isnan(out[0, : len(x) if alarms else 0]))
-
-
-@functools.cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(max(1, _cores() - 1), "nodegrad")
-
-
-def _cores() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, 8)

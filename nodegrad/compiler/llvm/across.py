@@ -52,7 +52,7 @@ def gathered(work: Register, entries: Register) -> Register:
     return work.code.vector([work.load(entries.index(k)) for k in range(ACROSS)])
 
 
-def _scatter(work: Register, entries: Register, values: list[Register]) -> None:
+def scatter(work: Register, entries: Register, values: list[Register]) -> None:
     for k, value in enumerate(values):
         work.store(entries.index(k), value)
 
@@ -71,7 +71,7 @@ def _across_rows(
         entries += weights[[run[0] for run in block]].T.ravel().tolist()
         entries += [k for run in block for k in _filled(outputs[run], spare)]
     code = kernels.begin()
-    work, shared, table, count, length, _ = code.arguments
+    work, shared, table, first, count, length, _ = code.arguments
 
     def one_block(k: Register) -> None:
         places = table.at(length + k * (length + ACROSS) * height, "i32")
@@ -82,9 +82,9 @@ def _across_rows(
             return [kernels.multiply_add(w, x, total) for w, total in zip(ws, sums, strict=True)]
 
         _, *sums = code.loop(0, length, 1, term, _zeros(code, height))
-        _scatter(work, places.at(length * height, "i32"), [x for s in sums for x in s.lanes()])
+        scatter(work, places.at(length * height, "i32"), [x for s in sums for x in s.lanes()])
 
-    code.loop(0, count, 1, one_block)
+    code.loop(first, count, 1, one_block)
     kernels.add(code, entries, len(blocks), len(inputs))
 
 
@@ -100,7 +100,7 @@ def _across_terms(
         entries += weights[block][:, [run[0] for run in runs]].T.ravel().tolist()
         entries += outputs[block].tolist()
     code = kernels.begin()
-    work, shared, table, count, length, _ = code.arguments
+    work, shared, table, first, count, length, _ = code.arguments
     xs, table = work.at(table.index(0)), table.at(1, "i32")
     code.loop(0, length * ACROSS, ACROSS, lambda t: xs.store(t, gathered(work, table.at(t, "i32"))))
 
@@ -115,7 +115,7 @@ def _across_terms(
         _, *sums = code.loop(0, length, 1, term, _zeros(code, height))
         for _round in range(ACROSS.bit_length() - 1):  # each halves the lanes of every sum
             sums = [a + b for a, b in map(code.unzip, sums[::2], sums[1::2] or sums)]
-        _scatter(work, places.at(length * height, "i32"), sums[0].lanes()[:height])
+        scatter(work, places.at(length * height, "i32"), sums[0].lanes()[:height])
 
-    code.loop(0, count, 1, one_block)
+    code.loop(first, count, 1, one_block)
     kernels.add(code, entries, len(blocks), len(runs))

@@ -151,7 +151,8 @@ class GradientSums:
 
         for pattern, operands, cells in self.tiles:
             code = _kernel(kernels, pattern, len(operands[0]))
-            kernels.add(code, listed(operands, cells), len(operands))
+            products = len(pattern) * len(cells) if len(set(cells)) == len(cells) else 0
+            kernels.add(code, listed(operands, cells), len(operands), 0, products)
         for inputs, deltas, cells in self.outers:
             entries = [*map(kernels.offset, inputs), *listed(deltas, cells)]
             kernels.add(_outer_kernel(kernels), entries, len(deltas), len(inputs))
@@ -159,7 +160,7 @@ class GradientSums:
 
 def _outer_kernel(kernels: Kernels) -> Function:
     code = kernels.begin()
-    work, shared, table, count, length, _ = code.arguments
+    work, shared, table, first, count, length, _ = code.arguments
 
     def block(k: Register) -> None:
         entries = table.at(length + k * (ACROSS + 1), "i32")
@@ -171,13 +172,13 @@ def _outer_kernel(kernels: Kernels) -> Function:
 
         code.loop(0, length, 1, term)
 
-    code.loop(0, count, 1, block)
+    code.loop(first, count, 1, block)
     return code
 
 
 def _kernel(kernels: Kernels, pattern: list[tuple[int, int]], operands: int) -> Function:
     code, width = kernels.begin(), kernels.width
-    work, shared, table, count, _, lanes = code.arguments
+    work, shared, table, first, count, _, lanes = code.arguments
 
     def tile(k: Register) -> None:
         entries = table.at(k * (operands + 1), "i32")
@@ -196,5 +197,5 @@ def _kernel(kernels: Kernels, pattern: list[tuple[int, int]], operands: int) -> 
         for n, total in enumerate(sums):
             cells.store(n * width, cells.load(n * width, width) + total)
 
-    code.loop(0, count, 1, tile)
+    code.loop(first, count, 1, tile)
     return code

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from nodegrad.compiler.llvm import machine, vector_math
+from nodegrad.compiler.llvm import machine, two_cores, vector_math
 from nodegrad.compiler.llvm.ir import INT, POINTER, Function, Module, Register
 from nodegrad.compiler.scheduling.slots import assign_slots
 from nodegrad.compiler.scheduling.stages import schedule
@@ -21,6 +22,7 @@ from nodegrad.graph.program import Program
 
 _BLOCK = 128  # samples, at most
 _WORK = 700_000  # bytes of work area to aim for, which fits the second cache
+_WORTH_TWO_CORES = 200_000  # products
 ACROSS = 8  # with one sample, so many neighbouring weights make a vector
 _MOST_INLINED = 48  # calls to exp and its kin; a program with more shares one copy of each
 
@@ -36,7 +38,8 @@ class Kernels:
         self.width = self.host.width if rows > 1 else 1
         self.module = Module()
         self.table: list[int] = []
-        self.calls: list[tuple[str, int, int, int]] = []  # name, start in the table, two counts
+        self.calls: list[tuple[str, int, int, int, bool]] = []
+        self.mailbox: int | None = None  # where a second core looks for work
         results = set(results)
         self.stages = stages = schedule(program, results)
         for i in program.shared:
@@ -52,7 +55,7 @@ class Kernels:
         self.inline = sum(name in vector_math.FUNCTIONS for name in names) <= _MOST_INLINED
         # For one sample, the C library gives eager code's bits.
         self.uses_libm = self.width == 1 or not self.host.fused
-        self.outlined: dict[str, str] = {}
+        self.outlined: dict[tuple[str, int], str] = {}
 
     def reserve(self, size: int) -> int:
         """The offset of some more of the work area, which starts out as zeros."""
@@ -63,18 +66,32 @@ class Kernels:
         return self.place[i] if i in self.program.shared else self.slots[i] * self.stride
 
     def begin(self) -> Function:
-        """A stage takes: work, shared, table, two counts, and how many lanes are in use."""
-        return Function(self.module, POINTER, POINTER, POINTER, INT, INT, INT)
+        """A stage takes: work, shared, table, a range of turns, a length, and the lanes."""
+        return Function(self.module, POINTER, POINTER, POINTER, INT, INT, INT, INT)
 
-    def add(self, code: Function, entries: Iterable[int], count: int, length: int = 0) -> None:
-        self.calls.append((code.finish(), len(self.table), count, length))
+    def add(
+        self, code: Function, entries: Iterable[int], turns: int, length: int = 0, products: int = 0
+    ) -> None:
+        """Turns that are independent of each other say how many `products` a sample costs."""
+        is_split = products * self.vectors * self.width > _WORTH_TWO_CORES and turns > 1
+        self.calls.append((code.finish(), len(self.table), turns, length, is_split))
         self.table += entries
 
     def run(
         self, code: Function, work: Register, shared: Register, table: Register, lanes: Any
     ) -> None:
-        for name, start, count, length in self.calls:
-            code.call(name, work, shared, table.at(start, "i32"), count, length, lanes)
+        for name, start, turns, length, is_split in self.calls:
+            memory = work, shared, table.at(start, "i32")
+            if is_split and self.mailbox is not None:
+                halves = [(*memory, *x, length, lanes) for x in pairwise((0, turns // 2, turns))]
+                two_cores.call_both(code, work.at(self.mailbox), name, *halves)
+            else:
+                code.call(name, *memory, 0, turns, length, lanes)
+
+    def use_two_cores(self) -> None:
+        """If any stage is worth it. Either core computes the same, so no result depends on that."""
+        if any(is_split for *_, is_split in self.calls):
+            self.mailbox = self.reserve(two_cores.MAILBOX + 16) + 8  # a cache line of its own
 
     def gather(
         self,

@@ -23,13 +23,14 @@ def add_matrix(kernels: Kernels, stage: Stage) -> None:
         entries += [
             i for ws in operand_columns(kernels.program, block)[:length] for i in ws
         ] + block
-    kernels.add(_kernel(kernels, height), map(kernels.offset, entries), len(blocks), length)
+    offsets, products = map(kernels.offset, entries), len(rows) * length
+    kernels.add(_kernel(kernels, height), offsets, len(blocks), length, products)
 
 
 def _kernel(kernels: Kernels, height: int) -> Function:
     """Takes `height` rows and a few vectors of samples at once, with their sums in registers."""
     code, width = kernels.begin(), kernels.width
-    work, shared, table, count, length, lanes = code.arguments
+    work, shared, table, first, count, length, lanes = code.arguments
 
     def strip(entries: Register, vectors: int, lane: Register) -> None:
         def term(t: Register, *sums: Register) -> list[Register]:
@@ -55,7 +56,7 @@ def _kernel(kernels: Kernels, height: int) -> Function:
             (done,) = code.loop(0, last, most * width, functools.partial(strip, entries, most))
         code.loop(done, lanes, width, functools.partial(strip, entries, 1))
 
-    code.loop(0, count, 1, block)
+    code.loop(first, count, 1, block)
     return code
 
 

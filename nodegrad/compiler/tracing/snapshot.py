@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import chain
 from operator import is_
 from typing import Any
 
 import numpy as np
 
-_MANY = 8
+from nodegrad.engine import Value
+from nodegrad.engine.modes import Watcher, with_grad
+
+_FEW = 8
+
+
+class _ByIdentity(Watcher):
+    """A node that has been replaced by its number has changed, although the two are equal."""
+
+    def compare(self, test: Callable[..., Any], a: Any, b: Any, in_array: bool = False) -> bool:
+        return a is b
 
 
 class Snapshot:
@@ -18,34 +27,27 @@ class Snapshot:
         self.readings: list[tuple[Callable[[], Any], Any]] = []  # how to read, and what that gave
         self.undoings: list[tuple[tuple[Callable[[], Any], Any], Callable[[], object]]] = []
         self.seconds = 0.0  # roughly what `unchanged` takes
-        # A model has many lists and dicts, so a first glance takes them all at once.
-        self.containers: list[Any] = []
-        self.dicts: list[dict[Any, Any]] = []
-        self.others: list[tuple[Callable[[], Any], Any]] = []
-        self.glance: list[Any] = []
-        self.lengths: list[int] = []
+        # A model has many lists of nodes, which `==` goes through far quicker than we could.
+        self.node_lists: list[list[Value]] = []
+        self.copies: list[list[Value]] = []
 
     def unchanged(self) -> bool:
-        if len(self.containers) < _MANY:
-            return self._read(self.readings)
-        glance = [*chain(*self.containers, *map(dict.values, self.dicts))]
-        lengths = list(map(len, self.containers))
-        if lengths == self.lengths and all(map(is_, glance, self.glance)):
-            return self._read(self.others)
-        is_unchanged = self._read(self.readings)
-        if is_unchanged:
-            self.glance, self.lengths = glance, lengths
-        return is_unchanged
-
-    def _read(self, readings: list[tuple[Callable[[], Any], Any]]) -> bool:
+        if self.node_lists and not with_grad(self._has_same_nodes, _ByIdentity()):
+            return False
         try:
-            for read, before in readings:
+            for read, before in self.readings:
                 now = read()
                 if now is not before and not _same(now, before):
                     return False
         except (AttributeError, ValueError):  # a slot or a closure's variable is gone
             return False
         return True
+
+    def _has_same_nodes(self) -> bool:
+        try:
+            return self.copies == self.node_lists
+        except ValueError:  # an array has taken a node's place
+            return False
 
     def restore(self) -> None:
         """Put back what has changed, so that no stand-in is left in the user's hands."""
@@ -56,7 +58,6 @@ class Snapshot:
     def watch(self, read: Callable[[], Any], write: Callable[[Any], object] | None = None) -> Any:
         now = read()
         self.readings.append((read, now))
-        self.others.append((read, now))
         self.seconds += 5e-8 + (2e-8 * len(now) if type(now) is tuple else 0)
         if write:
             self.undoings.append(((read, now), partial(write, now)))
@@ -80,10 +81,10 @@ class Snapshot:
 
         read = (lambda: (*container, *container.values())) if is_mapping else lambda: (*container,)
         found = self.watch(read, refill)
-        if type(container) in (list, dict):
-            self.others.pop()
-            self.containers.append(container)
-            self.dicts += [container] * is_mapping
+        if type(container) is list and len(found) > _FEW and set(map(type, found)) == {Value}:
+            self.readings.pop()
+            self.node_lists.append(container)
+            self.copies.append(list(found))
         return tuple(found)
 
     def array(self, array: Any) -> tuple[Any, ...]:

@@ -15,7 +15,8 @@ from nodegrad.engine.node import is_leaf
 from nodegrad.graph.fusion import with_weighted_sums
 from nodegrad.graph.lowering import Lowered
 
-_LONG = 10_000  # nodes
+# Past these counts of nodes, a trace is interpreted until it has run so many times.
+_WAITS = {1_000: 300, 10_000: 30_000}
 
 
 class Trace:
@@ -44,7 +45,7 @@ class Trace:
         self.outcomes, self.lookups = tuple(recording.outcomes.values()), recording.lookups
         self.tape = with_weighted_sums(self.as_recorded, self.leaves)
         self.cost = Cost(_input_counts(self.as_recorded), counts := _input_counts(self.tape))
-        self.is_long = len(counts) > _LONG
+        self.runs_to_wait = max([0, *(n for size, n in _WAITS.items() if len(counts) > size)])
 
     def lower(self, variables: Collection[int]) -> Lowered:
         return Lowered(self.tape, self.lanes, self.leaves - self.lanes, variables, expand_op)
