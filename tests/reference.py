@@ -1,15 +1,19 @@
-"""Expected values from mpmath, and the inputs that tests generate from the op table."""
+"""What the tests share: expected values from mpmath, inputs from the op table, and helpers."""
 
 import itertools
 import math
 import random
+from xml.etree import ElementTree
 
 import mpmath
+import numpy as np
 
+import nodegrad as ng
 from nodegrad import Value
 from nodegrad.engine.apply import apply
 from nodegrad.engine.op import TABLE
 from nodegrad.graph.long_floats import LongFloats
+from nodegrad.graph.tape import Tape
 
 OPS = list(TABLE.values())
 EXACT = LongFloats(mpmath)
@@ -142,3 +146,33 @@ def awkward_graph():
     root = apply(TABLE["sum"], [Value(1.0, label=label) for label in AWKWARD_LABELS])
     root.backward()
     return root
+
+
+def random_function(seed):
+    """A random graph as a function, a point in its domain, and the size of its terms there."""
+    rng = random.Random(seed)
+    leaves = [Value(rng.uniform(-2, 2)) for _ in range(3)]
+    tape = Tape(random_graph(rng, leaves, 25))
+
+    def f(x):
+        made = {tape.index.get(leaf, -1): node for leaf, node in zip(leaves, x, strict=True)}
+        for i, op in enumerate(tape.ops):
+            if op:
+                made[i] = apply(op, list(map(made.get, tape.inputs[i], tape.operands[i])))
+        return made[len(tape) - 1]
+
+    return f, np.array([leaf.data for leaf in leaves])
+
+
+def size_of_terms(f, point):
+    root = f([Value(x) for x in point])
+    root.backward()
+    return sum(max(abs(node.data), 1) * max(abs(node.grad), 1) for node in ng.nodes(root))
+
+
+def elements(svg, tag):
+    return list(ElementTree.fromstring(svg).iterfind(f".//{{*}}{tag}"))
+
+
+def texts(svg):
+    return [element.text or "" for element in elements(svg, "text")]

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 import scipy.special
 from pytest import approx
+from reference import texts
 from scipy.integrate import solve_ivp
 from scipy.optimize import approx_fprime
-from test_pictures import texts
 
 import nodegrad as ng
 from nodegrad import Value, nn
@@ -232,7 +232,7 @@ def test_a_courses_net_runs_unchanged_and_folds_by_array():
 
 
 def test_the_manuals_table_lists_what_there_is():
-    page = (Path(__file__).parent.parent / "docs/arrays.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/arrays.md").read_text("utf-8")
     table = "\n".join(line for line in page.splitlines() if line.startswith("|"))
     listed = set(re.findall(r"`([\w.]+)`", table))
     ufuncs = {x for home in (np, scipy.special) for x in vars(home).values() if type(x) is np.ufunc}

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from test_native import random_function, size_of_terms
-from test_pictures import texts
+from reference import random_function, size_of_terms, texts
 
 import nodegrad as ng
 from nodegrad import Value, nn
@@ -21,6 +20,7 @@ from nodegrad.compiler.kernels.interpreted import Interpreted
 from nodegrad.compiler.llvm import machine
 from nodegrad.compiler.tracing import recording, trace
 from nodegrad.engine.op import TABLE
+from nodegrad.nn import native_policy
 
 pytestmark = pytest.mark.filterwarnings("error")
 rng = np.random.default_rng(0)
@@ -330,7 +330,7 @@ class Reader(nn.Module):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_fit_with_lookups_lengths_guards_and_dropout_is_as_eager(monkeypatch, seed):
-    monkeypatch.setattr(ng.nn.native_policy, "STARTING_LLVM", -1.0)
+    monkeypatch.setattr(native_policy, "STARTING_LLVM", -1.0)
     choices = random.Random(seed)
     X = [choices.choices(range(5), k=choices.choice([3, 2, 4][: 1 + seed % 3])) for _ in range(70)]
     y, batch_size = [sum(row) % 2 for row in X], choices.choice([None, 1, 16])
@@ -348,7 +348,7 @@ def test_fit_with_lookups_lengths_guards_and_dropout_is_as_eager(monkeypatch, se
 
 
 def test_state_that_changes_on_a_rare_branch_is_never_skipped(monkeypatch):
-    monkeypatch.setattr(ng.nn.native_policy, "STARTING_LLVM", -1.0)
+    monkeypatch.setattr(native_policy, "STARTING_LLVM", -1.0)
 
     class Counting(nn.Neuron):
         def __call__(self, x):

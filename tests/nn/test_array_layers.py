@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 from pytest import approx
+from reference import texts
 from safetensors import safe_open
 from safetensors.numpy import save_file
-from test_pictures import texts
 
 import nodegrad as ng
 from nodegrad import nn

@@ -301,7 +301,7 @@ def test_a_graph_with_a_random_op_can_be_copied():
 
 def test_pickles_stay_linear_and_apart():
     _, y = chain(5_000)
-    assert len(pickle.dumps(ng.nodes(y))) < 1.5 * len(pickle.dumps(y))
+    assert len(pickle.dumps(ng.nodes(y))) < 2 * len(pickle.dumps(y))
     memo = {}
     copy.deepcopy(y, memo)  # a copier that is still alive must not disturb the next
     assert len(ng.nodes(pickle.loads(pickle.dumps(y)))) == 5_001

@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 
 from nodegrad import Value, define_op, nn
 
-VERSION_1 = Path(__file__).parent / "saved/v1-textbook.safetensors"
+VERSION_1 = Path(__file__).parent.parent / "saved/v1-textbook.safetensors"
 
 
 class Mine(nn.Module):

@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from reference import OPS, arity, exact, points, random_graph
+from reference import OPS, arity, exact, points, random_function, size_of_terms
 
 import nodegrad as ng
 from nodegrad import Value, nn
@@ -28,33 +28,10 @@ from nodegrad.compiler.llvm import machine, vector_math
 from nodegrad.compiler.rows import native_rows
 from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.engine.apply import apply
-from nodegrad.graph.tape import Tape
 
 
 def compiled(f):
     return ng.value_and_grad(f, jit=True)
-
-
-def random_function(seed):
-    """A random graph as a function, a point in its domain, and the size of its terms there."""
-    rng = random.Random(seed)
-    leaves = [Value(rng.uniform(-2, 2)) for _ in range(3)]
-    tape = Tape(random_graph(rng, leaves, 25))
-
-    def f(x):
-        made = {tape.index.get(leaf, -1): node for leaf, node in zip(leaves, x, strict=True)}
-        for i, op in enumerate(tape.ops):
-            if op:
-                made[i] = apply(op, list(map(made.get, tape.inputs[i], tape.operands[i])))
-        return made[len(tape) - 1]
-
-    return f, np.array([leaf.data for leaf in leaves])
-
-
-def size_of_terms(f, point):
-    root = f([Value(x) for x in point])
-    root.backward()
-    return sum(max(abs(node.data), 1) * max(abs(node.grad), 1) for node in ng.nodes(root))
 
 
 @settings(max_examples=60)

@@ -11,20 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import image
-from reference import AWKWARD_LABELS, awkward_graph, textbook_net
+from reference import AWKWARD_LABELS, awkward_graph, elements, textbook_net, texts
 
 import nodegrad as ng
 from nodegrad import Value as V
 from nodegrad import nn
 from nodegrad.viz import LayoutError, draw_dot
-
-
-def elements(svg, tag):
-    return list(ElementTree.fromstring(svg).iterfind(f".//{{*}}{tag}"))
-
-
-def texts(svg):
-    return [element.text or "" for element in elements(svg, "text")]
 
 
 def count(svg, kind):
