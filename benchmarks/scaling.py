@@ -61,6 +61,14 @@ def data(n):
     return X, X[:, 0]
 
 
+def misfit(w, x, target):
+    return (w @ x - target) ** 2
+
+
+def matrix(n):
+    return ng.array(np.random.default_rng(0).normal(size=[round(n**0.5)] * 2))
+
+
 def model(width=8):
     return nn.MLP(4, [width, 1], "tanh", seed=0)
 
@@ -94,13 +102,24 @@ CASES = [
     ("`jacobian`", "results", 200, np.ones, lambda t: ng.jacobian(lambda x: x[0] * np.exp(x[1] * t))([1, 2])),
     ("`hessian`", "variables", 20, np.ones, ng.hessian(rosenbrock)),
     ("`jit=True`, first call", "steps", 500, simulation, lambda f: afresh(lambda: ng.value_and_grad(f, True)([1, 2]))),
+    ("`@jit`, first call", "terms", 1000, leaves, lambda x: afresh(lambda: ng.jit(lambda: ng.sum(v.sin() for v in x))())),
+    ("`rows=`, eager", "rows", 1000, data, lambda d: ng.value_and_grad(misfit, rows=d)(np.ones(4))),
+    ("`rows=`, first call", "rows", 100_000, data, lambda d: ng.value_and_grad(misfit, True, rows=d)(np.ones(4))),
+    ("`array`, `@`", "rows", 100, data, lambda d: np.sum(np.tanh(ng.array(d[0]) @ np.eye(4))).backward()),
+    ("`np.sort`, `np.var`", "terms", 1000, leaves, lambda x: np.var(np.sort(ng.array(x))).backward()),
+    ("`np.linalg.solve`", "elements", 100, matrix, lambda A: np.linalg.solve(A, np.ones(len(A))).sum().backward()),
+    ("`Conv2d`, `MaxPool2d`", "pixels", 100, matrix, lambda A: nn.MaxPool2d(2)(nn.Conv2d(1, 4, 3)(A)).sum().backward()),
+    ("`Embedding`, `RNN`", "steps", 100, np.zeros, lambda x: nn.RNN(8, 8)(nn.Embedding(5, 8)(x))[1].sum().backward()),
+    ("`LayerNorm`, `Dropout`", "terms", 100, leaves, lambda x: nn.Dropout()(nn.LayerNorm(len(x))(x)).sum().backward()),
     ("`gradcheck`", "nodes", 3000, graph, ng.gradcheck),
     ("`gradcheck`, closures", "× 20 closures", 5, np.ones, lambda x: ng.gradcheck(with_closures, list(x))),
     ("`gradcheck`, one wide op", "terms", 1000, np.arange, lambda x: ng.gradcheck(ng.logsumexp, x / len(x))),
     ("`check_gradient`", "elements", 100, np.ones, lambda x: ng.check_gradient(lambda x: x @ x, 2 * x, x)),
+    ("`check_layer`", "elements", 100, np.ones, lambda x: ng.check_layer(np.sin, lambda dout, x: dout * np.cos(x), x)),
     ("`assert_grads`", "nodes", 3000, graph, lambda y: testing.assert_grads(y, {"x0": 1})),
     ("`draw`, SVG", "nodes", 3000, graph, lambda y: ng.draw(y).svg),
     ("`draw`, the page", "nodes", 3000, graph, lambda y: ng.draw(y).html),
+    ("`save_frames`", "nodes", 15, graph, lambda y: ng.draw(y).save_frames(FOLDER.name)),
     ("`draw`, a model", "neurons", 100, model, lambda net: ng.draw(net).svg),
     ("`MLP`", "neurons", 100, int, model),
     ("`save`, `load`", "neurons", 100, model, save_and_load),

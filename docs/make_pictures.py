@@ -17,10 +17,8 @@ PICTURES = Path(__file__).parent / "pictures"
 
 def neuron():
     """The README's example."""
-    x1, x2 = Value(2.0, label="x₁"), Value(0.5, label="x₂")
-    w1, w2 = Value(-3.0, label="w₁"), Value(1.0, label="w₂")
-    b = Value(6.3814, label="b")
-    return (x1 * w1 + x2 * w2 + b).tanh()
+    x, w, b = Value(2.0, label="x"), Value(-3.0, label="w"), Value(6.8814, label="b")
+    return (w * x + b).tanh()
 
 
 def shared_node():
@@ -91,7 +89,7 @@ def photograph_the_page(path):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1280, "height": 720})
         page.set_content(ng.draw(neuron()).html)
-        page.fill("#slider", "7")
+        page.fill("#slider", "5")
         for button in ("#edit", "#nudge"):
             page.click(button)
         page.screenshot(path=path)

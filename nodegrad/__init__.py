@@ -70,7 +70,7 @@ from nodegrad.graph.gradients import grad
 from nodegrad.support.lazy import lazy_function as _lazy_function
 from nodegrad.support.lazy import lazy_names as _lazy_names
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 globals().update(_FUNCTIONS)  # an op works before it is declared
 _migrations.name_moved_modules()

@@ -124,7 +124,7 @@ op("lgamma", gamma.lgamma, lambda m, x: m.apply(DIGAMMA, x), written="ψ(x)")
 
 op("floor", lambda m, x: m.floor(x), 0.0, flat=True, never_raises=True, written="0")
 op("ceil", lambda m, x: -m.floor(-x), 0.0, flat=True, never_raises=True, written="0")
-ROUND = op("round", staircases.nearest, 0.0, flat=True, never_raises=True, written="0")
+op("round", staircases.nearest, 0.0, flat=True, never_raises=True, written="0")
 op("sign", staircases.sign, 0.0, flat=True, never_raises=True, written="0")
 FLOOR_DIV = op("floor_divide", staircases.floor_divide, 0.0, 0.0, symbol="//", flat=True,
                written="0; 0")

@@ -68,7 +68,7 @@ def load(path: PathLike, model: Module | None = None) -> Any:
             )
     try:
         changes = settings.changes(model, saved) if saved else []
-    except (KeyError, TypeError, IndexError, AttributeError):
+    except (LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise ValueError(f"{path} is damaged: its settings cannot be read") from None
     fill(_as_in_version_1(model, state, path) if version == "1" else named_parameters(model), state)
     settings.apply(changes)

@@ -20,6 +20,7 @@ from nodegrad.nn.parts import Holder, contents, has_attributes
 from nodegrad.support.origins import is_library
 
 SEQUENCES = {"list": list, "tuple": tuple, "set": set}
+_MOST_TEXT = 2**28  # bytes in one array, so that a damaged width cannot fill the memory
 
 
 def describe(model: Holder) -> dict[str, dict[str, Any]]:
@@ -166,6 +167,9 @@ def _decode(code: Any) -> Any:
         return code
     kind, body = code
     if kind in ("array", "scalar"):
-        array = np.array(body[2], dtype=body[0]).reshape(body[1])
+        dtype = np.dtype(body[0])
+        if dtype.kind not in "biufU" or (dtype.itemsize - 16) * np.size(body[2]) > _MOST_TEXT:
+            raise TypeError("saving makes no such array")
+        array = np.array(body[2], dtype).reshape(body[1])
         return array if kind == "array" else array[()]
     return (dict if kind == "dict" else SEQUENCES[kind])(map(_decode, body))

@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from nodegrad import Value, define_op, nn
@@ -302,3 +303,16 @@ def test_pytorch_loads_a_plain_network(tmp_path):
     net.layers = torch.nn.ModuleList([torch.nn.Linear(2, 1)])
     net.load_state_dict(pytest.importorskip("safetensors.torch").load_file(tmp_path / "m"))
     assert net.layers[0](torch.ones(2)).item() == pytest.approx(model([1, 1]).data, abs=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["V1000000000", "<U500000000", "O"])
+def test_a_damaged_array_cannot_fill_the_memory(tmp_path, dtype):
+    model = nn.Neuron(1)
+    model.mean = np.zeros(9)
+    nn.save(model, tmp_path / "model")
+    with safe_open(tmp_path / "model", "numpy") as file:
+        metadata = file.metadata()
+    metadata["settings"] = metadata["settings"].replace("<f8", dtype)
+    save_file(model.state_dict(), tmp_path / "model", metadata)
+    with pytest.raises(ValueError, match="damaged"):
+        nn.load(tmp_path / "model", model)
