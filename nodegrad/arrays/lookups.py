@@ -69,8 +69,21 @@ def _axis(parts: list[Any], k: int, ndim: int) -> int:
     return sum(map(width, parts[:k]))
 
 
+def is_of_integers(x: Any) -> bool:
+    """Whether it stands for an array of an integer type."""
+    elements = np.asarray(x).ravel()
+    is_whole = all(isinstance(y, (int, np.integer)) for y in elements)
+    return is_whole and not all(map(is_number, elements))
+
+
+def _cut(x: Any) -> Any:
+    return int(x) if is_number(x) else math.floor(np.trunc(x))
+
+
 def set_items(array: Array, index: Any, value: Any) -> None:
     mask, *others = parts = _parts(index)
+    if is_of_integers(array):  # NumPy would cut off fractions
+        value = each(lambda x: x if isinstance(x, (int, np.integer)) else _cut(x), value)[()]
     if not others and _is_data(mask) and _is_mask(mask) and math.prod(np.shape(value)) == 1:
         spread = mask.reshape(mask.shape + (1,) * (array.ndim - mask.ndim))
         array[...] = each(NODES.where, spread, value, array)

@@ -93,6 +93,8 @@ def on_function(self: Any, function: Function, types: Any, args: Any, options: A
             result = FUNCTIONS[name](*args, **named)
             result = _with_masks_kept(result, function, args, named) if compiling() else result
             return _wrapped(result) if out is None else _stored(result, out)
+        if name.endswith("_like") and compiling() and lookups.is_of_integers(args[0]):
+            return function(np.zeros(args[0].shape, np.int64), *args[1:], **options)
         # The rest move elements about, or are written in terms of what we have.
         return _wrapped(_NUMPYS_OWN(function, (np.ndarray,), args, options))
     except (TypeError, AttributeError) as error:

@@ -22,7 +22,7 @@ from nodegrad.graph.tape import Tape
 class Claims:
     """A number for each node, with NaN where none is claimed.
 
-    `slack` allows for the rounding of a user's own numbers. Those `stored` in `.grad` get none.
+    `slack` allows for the rounding of a user's own numbers, and for that of native code.
     """
 
     def __init__(self, tape: Tape, claimed: Mapping[Any, Any] | None, decimals: int | None) -> None:
@@ -30,6 +30,7 @@ class Claims:
         self.numbers, self.slack = np.array(tape.grads()), np.zeros(len(tape))
         self.unanswered: list[int] = []
         if claimed is None:
+            self.slack += tape.roundings()
             return
         if not claimed:
             raise ValueError("claimed is empty, so there is nothing to check")

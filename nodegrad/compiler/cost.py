@@ -25,6 +25,10 @@ STEP, PARAMETER = 3e-5, 1.5e-7  # what a step of an optimizer takes from Python
 _PATIENCE = 100  # refusals, during which a function may yet settle down
 
 
+def eager_seconds(input_counts: Sequence[int]) -> float:
+    return 1e-6 * len(input_counts) + 1e-7 * sum(input_counts)
+
+
 class Cost:
     """Of one eager run, forward and backward, and of one recording of it.
 
@@ -32,7 +36,7 @@ class Cost:
     """
 
     def __init__(self, recorded: Sequence[int], compiled: Sequence[int]) -> None:
-        self.eager = 3e-6 + 1e-6 * len(recorded) + 1e-7 * sum(recorded)
+        self.eager = 3e-6 + eager_seconds(recorded)
         self.recording = 0.01 + 6e-6 * len(recorded) + 1.5e-4 * len(compiled) + 3e-6 * sum(compiled)
 
 
@@ -65,7 +69,10 @@ class Budget:
     def grants_version(self, cost: float) -> bool:
         is_granted = self.grants(cost)
         if not is_granted and self.refusals > _PATIENCE:
-            self.warn("what it depends on changes too often for compiling to pay")
+            self.warn(
+                "what it depends on changes too often for compiling to pay. Only Values, floats, "
+                "ints, and arrays of float64 or int64 may change among its arguments at no cost"
+            )
         return is_granted
 
     def warn(self, why: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,8 @@ def _record(
 
     def run() -> list[Any]:
         x = np.array(leaves).view(NodeArray) if point.ndim else leaves[0]
-        args, named = arguments.rebuilt(given)
-        results = Scope(set(leaves), like_numpy=True).run(eager.results, x, (*first, *args), named)
+        inside = partial(Scope(set(leaves), like_numpy=True).run, eager.results, x)
+        results = arguments.call(lambda args, named: inside((*first, *args), named), given, ())
         shapes.append(results.shape)
         return list(results.flat)
 

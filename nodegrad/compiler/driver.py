@@ -35,7 +35,7 @@ class Driver:
     A `job` is what a call has besides the function's other arguments, such as a point or a batch.
     """
 
-    takes_nodes = False
+    takes_nodes = gives_nodes = False
 
     def __init__(self, f: Callable[..., Any]) -> None:
         self.f = f
@@ -47,6 +47,10 @@ class Driver:
     def size(self, job: Any) -> int:
         """How many times eager code would run the function."""
         return 1
+
+    def cost_of_a_call(self, trace: Trace) -> float:
+        """In seconds, whatever the function computes."""
+        return 0.0
 
     def sample(self, job: Any, number: int) -> Any:
         """A small job of the same kind, and another one for each number."""
@@ -76,7 +80,7 @@ class Driver:
         arguments = _NO_ARGUMENTS
         if args or named:
             arguments = Arguments((args, named), self.baked, self.takes_nodes)
-            if arguments.objects and not self.takes_nodes and holds_nodes(arguments.objects):
+            if arguments.objects and not self.gives_nodes and holds_nodes(arguments.objects):
                 return None
         paths = self.versions.get((kind, arguments.form, mode.evaluating))
         if paths is None or not paths.around.unchanged():
@@ -122,8 +126,9 @@ class Driver:
             self.budget.fall_back(refusal, asked=True)
             self.given_up = True
             return None
-        if paths.around.seconds > self.size(job) * paths.eager_seconds:
-            self.budget.warn("watching the arrays that it uses would take longer than running it")
+        overhead = paths.around.seconds + self.cost_of_a_call(paths.all[0].trace)
+        if overhead > self.size(job) * paths.eager_seconds:
+            self.budget.warn("watching all that it can use would take longer than running it")
             self.given_up = True
             return None
         with self.lock:

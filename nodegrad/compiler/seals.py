@@ -18,6 +18,7 @@ from nodegrad.engine.apply import record
 from nodegrad.engine.modes import active_modes, is_recording, note_made, with_grad
 from nodegrad.engine.node import (
     add_to_grads,
+    allow_rounding,
     cut_off,
     is_leaf,
     new_leaf,
@@ -43,29 +44,33 @@ class Call:
         self.inputs = given + path.trace.outside if given else path.trace.outside
         self.numbers = numbers_of(self.inputs)
         self.found: Any = path.kernel.of_row(row, floats_of(self.numbers), 1.0)
+        self.has_hub = len(path.trace.form.nodes) > 1
         self.count = len(path.trace.tape.roots)
         self.seeds: dict[int, float] = {}  # the results' gradients in the last pass
         self.results: dict[int, weakref.ref[Value]] = {}
 
     def outputs(self) -> Iterator[Any]:
-        form = self.path.trace.form
-        inputs, numbers = self.inputs, self.numbers
-        if len(form.nodes) > 1:
-            inputs, numbers = [sealed(Value, 0.0, inputs, numbers, self)], [0.0]
-        for k, (recorded, number) in enumerate(zip(form.items, self.found.flat, strict=False)):
+        trace, made = self.path.trace, dict[int, Value]()
+        hub = sealed(Value, 0.0, self.inputs, self.numbers, self) if self.has_hub else None
+        for k, (recorded, i) in enumerate(zip(trace.form.items, trace.tape.roots, strict=False)):
             if not isinstance(recorded, Value):
-                yield recorded.kind(number) if isinstance(recorded, StandIn) else recorded
-            elif not is_recording():
-                yield cut_off(new_leaf(type(recorded), float(number)))
+                yield recorded.kind(self.found[k]) if isinstance(recorded, StandIn) else recorded
+            elif i < trace.leaves:
+                yield self.inputs[i - trace.lanes]
             else:
-                seal = _Result(self, k) if len(form.nodes) > 1 else self
-                node = take_names(
-                    sealed(type(recorded), float(number), inputs, numbers, seal), recorded
-                )
-                self.results[k] = weakref.ref(node)
-                if active_modes:
-                    note_made(node)
-                yield node
+                made[i] = made.get(i) or self._node(k, recorded, hub)
+                yield made[i]
+
+    def _node(self, k: int, recorded: Value, hub: Value | None) -> Value:
+        kind, number = type(recorded), self.found.item(k)
+        if not is_recording():
+            return cut_off(new_leaf(kind, number))
+        links: Any = ([hub], [0.0], _Result(self, k)) if hub else (self.inputs, self.numbers, self)
+        node = take_names(sealed(kind, number, *links), recorded)
+        self.results[k] = weakref.ref(node)
+        if active_modes:
+            note_made(node)
+        return node
 
     def gradient(self, seeds: dict[int, float]) -> Array:
         if self.count == 1:
@@ -77,14 +82,23 @@ class Call:
         return found[self.count :]  # type: ignore[no-any-return]
 
     def pass_back(self, node: Any) -> None:
-        nodes = self.path.trace.form.nodes
-        if len(nodes) > 1:
+        trace = self.path.trace
+        if self.has_hub:
             self.seeds, node.grad = node.grad or {}, 0.0
         else:
-            self.seeds = {nodes[0]: node.grad}
+            self.seeds = {trace.form.nodes[0]: node.grad}
         if any(self.seeds.values()):
             with np.errstate(all="ignore"):
-                add_to_grads(self.inputs, self.gradient(self.seeds).data)
+                gradient = self.gradient(self.seeds)
+            add_to_grads(self.inputs, gradient.data)
+            inner = dict(
+                zip(trace.inner_results, gradient[len(self.inputs) :].tolist(), strict=True)
+            )
+            for k, result in self._alive().items() if inner else ():
+                result.grad = inner.get(trace.tape.roots[k], result.grad)
+
+    def _alive(self) -> dict[int, Value]:
+        return {k: x for k, alive in self.results.items() if (x := alive()) is not None}
 
     def whole_pass(self, node: Value) -> bool:
         if closures.in_use or not self.path.trace.is_of_leaves or not all(map(is_leaf, self.given)):
@@ -95,22 +109,25 @@ class Call:
 
     def open(self, node: Value) -> None:
         """Make the graph that eager code would have made, with the gradients of the last pass."""
-        results = {k: x for k, alive in self.results.items() if (x := alive()) is not None}
-        seeds = {
-            k: grad for k, grad in self.seeds.items() if k in results and results[k].grad == grad
-        }
-        with_grad(lambda: self._replay(results))
-        self.results = {}
-        leaves = list(dict.fromkeys(self.inputs))
-        tape = Tape(*results.values(), leaves=leaves)
-        sweep = FloatSweep(tape)
-        for k, grad in seeds.items():
-            sweep.add(tape.index[results[k]], grad)
-        for i in reversed(range(len(leaves), len(tape)) if seeds else range(0)):
-            sweep.visit(i)
-            tape.nodes[i].grad = sweep.totals.get(i, 0.0)
+        alive, trace = self._alive(), self.path.trace
+        seeds = self.seeds if self.has_hub else dict.fromkeys(self.seeds, node.grad)
+        made = with_grad(lambda: self._replay(alive))
+        self.results, leaves = {}, list(dict.fromkeys(self.inputs))
+        if not any(seeds.values()):
+            return
+        roots = {k: alive.get(k) or made[trace.tape.roots[k]] for k in (*alive, *seeds)}
+        tape = Tape(*filter(None, roots.values()), leaves=leaves)
+        totals = BetweenLeaves(tape, len(leaves)).run(
+            (tape.index.get(roots[k]), grad) for k, grad in seeds.items()
+        )
+        for i in range(len(leaves), len(tape)):
+            tape.nodes[i].grad = totals.get(i, 0.0)
+        # The inputs hold native code's gradients, which may differ from these by rounding.
+        rounding = 1e-13 * max(map(abs, totals.values()), default=0.0)
+        for leaf in leaves:
+            allow_rounding(leaf, rounding)
 
-    def _replay(self, results: dict[int, Value]) -> None:
+    def _replay(self, results: dict[int, Value]) -> list[Any]:
         trace, tape = self.path.trace, self.path.trace.as_recorded
         numbers = [*self.row.tolist(), *self.numbers]
         made: list[Any] = [None] * trace.lanes + list(self.inputs)  # None for a plain number
@@ -125,7 +142,7 @@ class Call:
                 made.append(sources[xs.index(1.0, len(xs) // 2) - len(xs) // 2])
                 continue
             node = _node_for(op, sources, xs, numbers[i])
-            if node and i in waiting and not is_leaf(node):
+            if node and i in waiting:
                 node = unseal(waiting.pop(i), node)
                 numbers[i] = numbers_of([node])[0]
             made.append(node and take_names(node, tape.nodes[i]))
@@ -133,6 +150,7 @@ class Call:
             if made[i := tape.roots[k]] is not node:
                 source = made[i] or new_leaf(Value, numbers[i])
                 unseal(node, record(ops.POS, (source,), (numbers[i],), Value))
+        return made
 
 
 def _node_for(op: Op | None, sources: Any, xs: tuple[float, ...], number: float) -> Value | None:
@@ -141,11 +159,23 @@ def _node_for(op: Op | None, sources: Any, xs: tuple[float, ...], number: float)
     return None if op in GIVE_NUMBERS or not any(sources) else record(op, sources, xs, Value)
 
 
+class BetweenLeaves(FloatSweep):
+    """It leaves out the closures of the function's inputs, which the pass around it will call."""
+
+    def __init__(self, tape: Tape, leaves: int) -> None:
+        super().__init__(tape)
+        self.leaves = leaves
+
+    def visit(self, i: int) -> None:
+        if i >= self.leaves:
+            super().visit(i)
+
+
 class _Result:
     """The seal of one of several nodes."""
 
     def __init__(self, call: Call, position: int) -> None:
-        self.call, self.position = call, position
+        self.call, self.position, self.has_hub = call, position, True
 
     def pass_back(self, node: Value) -> None:
         (hub,) = operands(node)[0]

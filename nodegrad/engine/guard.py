@@ -14,7 +14,7 @@ from nodegrad.engine.node import Node, operands
 from nodegrad.engine.op import FLAT
 from nodegrad.engine.primitives import FLOATS
 from nodegrad.engine.scopes import enclosing
-from nodegrad.engine.sealed import SEALED
+from nodegrad.engine.sealed import SEALED, open_seals
 from nodegrad.engine.topological import one_at_a_time, topological_sort
 from nodegrad.support.atomic import assignment, undoing
 
@@ -47,6 +47,9 @@ def gradients_aside(root: Node, targets: Sequence[Node], allow_nan: bool = False
     """What a pass from zero would leave on `targets`, with every `.grad` put back afterwards."""
     with one_at_a_time:
         leaves, results = topological_sort(root)
+        if shared := [node for node in results if node._seal and node._seal.has_hub]:
+            open_seals(shared)
+            leaves, results = topological_sort(root)
         involved = [*targets, *leaves, *results]
         restore = undoing(involved, "grad")
         try:

@@ -27,6 +27,7 @@ class Watcher:
     """Sees a program run. The compiler and the checker override what they need."""
 
     is_compiling = False
+    differentiates = False  # the program has built a derivative as a graph
 
     def apply(self, op: Op, operands: Sequence[Any], proceed: Callable[..., Any]) -> Any:
         """An op is about to run."""

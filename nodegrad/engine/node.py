@@ -17,6 +17,8 @@ N = TypeVar("N", bound="Node")
 class Seal(Protocol):
     """What a compiled function leaves on its result: see sealed.py."""
 
+    has_hub: bool  # there are several results, and what links them is hidden
+
     def pass_back(self, node: Any) -> None: ...
     def open(self, node: Any) -> None: ...
     def whole_pass(self, node: Any) -> bool:
@@ -56,6 +58,7 @@ class Node:
     _closure: Callable[[], None] | None = None  # a `_backward` that the user has assigned
     _groups: tuple[str, ...] = ()  # the names of the `group` blocks that it was made in
     _seal: Seal | None = None
+    _native_rounding = 0.0  # how far compiled code may have left `grad` from the sum of its shares
     _unrecorded = False  # a result that `no_grad` has cut from its inputs
     _backward: Any
 
@@ -70,6 +73,10 @@ def new_leaf(kind: type[N], number: float) -> N:
 def cut_off(leaf: N) -> N:
     leaf._unrecorded = True
     return leaf
+
+
+def allow_rounding(node: Node, size: float) -> None:
+    node._native_rounding = size
 
 
 def take_names(node: N, like: Node) -> N:

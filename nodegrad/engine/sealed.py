@@ -29,6 +29,6 @@ def open_seals(nodes: Iterable[Node]) -> None:
 def unseal(node: N, like: Node) -> N:
     """Give a sealed node the op and the inputs of another, which has the same value."""
     for field in ("_left", "_right", "_left_data", "_right_data", "_operation"):
-        setattr(node, field, getattr(like, field))
+        setattr(node, field, getattr(like, field, None))
     node._seal = None
     return node

@@ -12,7 +12,7 @@ from nodegrad.engine.apply import record
 from nodegrad.engine.closures import CLOSURE
 from nodegrad.engine.functions import NODES
 from nodegrad.engine.guard import gradients_aside, require_recorded
-from nodegrad.engine.modes import escape, is_recording, with_grad
+from nodegrad.engine.modes import escape, is_recording, mode, with_grad
 from nodegrad.engine.node import number_of, numbers_of, operands, set_number
 from nodegrad.engine.numbers import is_number
 from nodegrad.graph.sweep import FloatSweep, Sweep
@@ -47,6 +47,8 @@ def float_sweep(tape: Tape) -> FloatSweep:
 
 def node_gradients(tape: Tape, targets: Sequence[Value]) -> list[list[Value]]:
     """For each of the tape's roots, its derivative by each target."""
+    if mode.watcher:
+        mode.watcher.differentiates = True
     positions = [tape.index.get(x, -1) for x in targets]
     inputs = tape.paths_from(i for i in positions if i >= 0)
     partials = functools.partial(_node_partials, tape, inputs)

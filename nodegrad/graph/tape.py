@@ -56,6 +56,10 @@ class Tape:
         """What each `.grad` holds now."""
         return [float(node.grad) for node in self.nodes]
 
+    def roundings(self) -> list[float]:
+        """How far off each `.grad` may be, for having come from native code."""
+        return [getattr(node, "_native_rounding", 0.0) for node in self.nodes]
+
     def partials(self, i: int) -> Sequence[float]:
         """Node i's local derivatives. A closure's are what it makes of a gradient of 1."""
         op = self.ops[i]

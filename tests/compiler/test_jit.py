@@ -52,7 +52,7 @@ def assert_as_eager(f, parameters, calls):
     native = ng.jit(f)
     for args in calls:
         found = native(*args)
-        assert found._op == "compiled"
+        assert found._op == "compiled" or found in parameters
         assert gradients(found, parameters) == approx(gradients(f(*args), parameters), abs=1e-12)
         for p in parameters:
             p.data -= 0.01 * math.tanh(p.grad)
@@ -215,6 +215,89 @@ def test_tools_see_inside():
     assert ng.grad(ng.grad(native([1.0, 3.0]), b, create_graph=True)[0], b) == [2]
     for twin in (copy.deepcopy(native([1.0, 0.0])), pickle.loads(pickle.dumps(native([1.0, 0.0])))):
         assert twin.data == approx(loss_of([1.0, 0.0]).data)
+
+
+def doubling(x):
+    x *= 2
+    return Value(1.0) * x[0]
+
+
+@pytest.mark.parametrize(
+    ("f", "given"),
+    [
+        (lambda cache: cache.append(Value(1.0)) or sum(cache), []),
+        (lambda caches: caches[0].append(2.0) or Value(1.0), [[1.0]]),
+        (lambda state: state.update(h=state["h"] * 2) or state["h"], {"h": Value(1.0)}),
+        (doubling, np.ones(2)),
+        (doubling, np.ones(2, np.float32)),
+    ],
+)
+def test_changing_an_argument_is_refused_and_does_not_happen(f, given):
+    before = repr(given)
+    with pytest.raises(ng.CannotCompile, match="that it is given"):
+        ng.jit(f)(given)
+    assert repr(given) == before
+
+
+def halved(x):
+    y, z = np.zeros_like(x), x.copy()
+    y[:], z[0] = x / 2, x[0] / 2
+    return Value(1.0) * (y.sum() + z.sum())
+
+
+def test_arguments_keep_their_identity_their_history_and_their_type(recordings):
+    ps = [Value(2.0), Value(3.0), Value(4.0)]
+    cases = [
+        (lambda p: sum((p - q + 1) ** 2 for q in ps if q is not p), [[Value(5.0)], *zip(ps)]),
+        (lambda x, y: x * 2 if x is y else x * y, [ps[:2], ps[:1] * 2, ps[1:]]),
+        (lambda x, y: ng.grad(y * x, x, True)[0], [ps[:2], [ps[0], ps[0] ** 2]]),
+        (halved, [[np.array([k, 2])] for k in (2, 3, 5, -7)]),
+    ]
+    for f, calls in cases:
+        native = ng.jit(f)
+        for args in calls * 3:
+            assert gradients(native(*args), ps) == approx(gradients(f(*args), ps))
+    with pytest.raises(ng.CannotCompile, match="pass a list"):
+        ng.jit(sum)(iter(ps))
+
+
+def test_results_that_feed_each_other(tier):
+    w = Value(2.0)
+
+    def f(x):
+        x = Value(x)
+        h = (w * x).tanh()
+        return x, h, h * h * w, w, h
+
+    def outcome(f):
+        x, h, loss, same, again = f(0.3)
+        assert same is w and again is h
+        numbers = [*gradients(loss + h, [w]), x.grad, h.grad]
+        x, h, loss, *_ = f(0.4)
+        return [*numbers, *ng.grad(loss, [x, h]), h.grad, copy.deepcopy(f(0.5)[2]).data]
+
+    assert outcome(ng.jit(f)) == approx(outcome(f))
+
+
+def test_the_checker_allows_for_native_rounding():
+    for table in map(ng.array, np.random.default_rng(0).normal(size=(20, 4, 3))):
+        total = sum(ng.jit(lambda i, x, table=table: ng.softmax(table[i] * x))(2, 1.2))
+        total.backward()
+        assert ng.gradcheck(total)
+
+
+def test_one_lookup_in_a_large_table_runs_eagerly():
+    table = ng.array(np.ones((1000, 16)))
+    with pytest.warns(UserWarning, match="longer than running it"):
+        assert ng.jit(lambda i: table[i].sum())(3).data == 16
+
+
+def test_rows_of_bools_and_of_pythons_integers():
+    def f(w, flag, k):
+        return w * ~flag + w * (flag & (k > 1)) + w * 2**-k
+
+    rows = np.array([True, False, True]), [1, 2, 3]
+    assert ng.value_and_grad(f, True, rows=rows)(1.0) == (2.875, 2.875)
 
 
 def test_a_weight_that_is_frozen_in_place_is_noticed(recordings):

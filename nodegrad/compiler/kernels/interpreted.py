@@ -83,9 +83,15 @@ def _one_node(
 class Interpreted:
     """It can take the place of a `NativeFunction`, and for one row that of a `NativeSum`."""
 
-    def __init__(self, trace: Trace, variables: range, with_values: bool = True) -> None:
+    def __init__(
+        self, trace: Trace, variables: range, with_values: bool = True, observed: Sequence[int] = ()
+    ) -> None:
         tables = _Tables(trace.tape)
-        self.trace, self.variables, self.with_values = trace, np.array(variables), with_values
+        self.trace, self.variables, self.with_values = (
+            trace,
+            np.array([*variables, *observed], int),
+            with_values,
+        )
         self.roots, self.main = np.array(trace.tape.roots), compile_interpreter(tables.lowered)
         self.values, self.table = np.array(tables.values), np.array(tables.nodes, np.int32)
         self.sources = np.array(tables.sources, np.int32)

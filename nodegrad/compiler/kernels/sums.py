@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,13 +25,25 @@ _FIRST_ROW = np.zeros(1, np.int64)
 
 
 class NativeSum:
-    """The gradient is by `variables`, which are among the trace's shared and outside leaves.
+    """The gradient is by `variables`, which are among the trace's shared and outside leaves,
+    and then by any `observed` nodes.
 
     Of several results, it is that of a weighted sum. `batch_size` is how many rows to plan for.
     """
 
-    def __init__(self, trace: Trace, variables: range, batch_size: int, height: int = 2) -> None:
-        lowered, roots, host = trace.lower(variables), trace.tape.roots, machine.host()
+    def __init__(
+        self,
+        trace: Trace,
+        variables: range,
+        batch_size: int,
+        height: int = 2,
+        observed: Sequence[int] = (),
+    ) -> None:
+        lowered, roots, host = (
+            trace.lower([*variables, *observed]),
+            trace.tape.roots,
+            machine.host(),
+        )
         program, self.columns, self.height = lowered.program, trace.lanes, height
         in_batch = program.lane_input()  # 1, or 0 in a spare lane
         seeds = [program.shared_input(1.0) for _ in roots] if len(roots) > 1 else []
@@ -39,9 +51,13 @@ class NativeSum:
         results = {f"result {k}": (lowered.symbols[i], in_batch) for k, i in enumerate(roots)}
         extras: dict[str, Any] = results | {"alarm": (lowered.alarm(), 1.0)}
         starts = list(zip(roots, amounts, strict=True))
-        sums = GradientSums(lowered, starts, variables, extras, host.registers, batch_size == 1)
+        sums = GradientSums(
+            lowered, starts, variables, extras, host.registers, batch_size == 1, observed
+        )
         self._find_homes(sums.owners)
-        self.results = np.array([self.home[key] for key in (*results, *variables, "alarm")])
+        self.results = np.array(
+            [self.home[key] for key in (*results, *variables, *observed, "alarm")]
+        )
 
         place = {lowered.symbols[i].number: self.home[i] for i in variables}
         rest = [i for i in (*program.shared, -1) if i not in place]  # so that all rows are covered

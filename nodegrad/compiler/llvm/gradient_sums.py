@@ -39,7 +39,7 @@ class Outer(NamedTuple):
 
 
 class GradientSums:
-    """`owners[cell]` is what a cell sums for: a parameter, a name from `extras`, or None.
+    """`owners[cell]` is what a cell sums for: a parameter, an `observed` node, an extra, or None.
 
     Parameters go by their positions on the tape. `seeds` are roots with their amounts.
     """
@@ -52,6 +52,7 @@ class GradientSums:
         extras: dict[str, tuple[Any, Any]],
         registers: int,
         is_alone: bool,
+        observed: Sequence[int],
     ) -> None:
         self.program = program = lowered.program
         self.owners: list[Hashable] = []
@@ -75,6 +76,7 @@ class GradientSums:
             self._add_layer(shared, rows[tall:], 1, _ROW)
 
         products: list[tuple[Hashable, Any, Any]] = [(name, *pair) for name, pair in extras.items()]
+        products += [(i, sweep.at(i).get(0, 0.0), 1.0) for i in observed]
         placed = set(self.owners)
         for p in parameters:
             if p in others or p not in placed:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import copy
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from itertools import islice
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 
 from nodegrad.arrays import NodeArray
 from nodegrad.arrays.elements import objects
+from nodegrad.compiler import CannotCompile
+from nodegrad.compiler.tracing.snapshot import Snapshot
 from nodegrad.compiler.tracing.stand_ins import StandIn
 from nodegrad.engine import Value
 from nodegrad.support.nesting import flatten, unflatten
@@ -39,6 +42,8 @@ class Arguments:
         leaves, self.structure = flatten(given, _is_whole)
         self.given, self.leaves = given, [x for _, x in leaves]
         self.form = self.structure, *map(self._form, self.leaves)
+        if len(set(self.nodes)) < len(self.nodes):  # `a is b` must come out the same
+            self.form += (tuple(map({x: k for k, x in enumerate(self.nodes)}.get, self.nodes)),)
         self.numbers = np.concatenate(self.pieces, dtype=float) if self.pieces else np.empty(0)
 
     def _form(self, x: Any) -> Any:
@@ -53,6 +58,8 @@ class Arguments:
             return type(x), x
         if type(x) in _SEQUENCES and _is_whole(x) and type(x[0]) is not Value:
             return type(x), repr(x)
+        if isinstance(x, Iterator):
+            raise CannotCompile(f"a {type(x).__name__} can be read only once: pass a list")
         self.objects.append(x)
         return id(x)
 
@@ -75,17 +82,36 @@ class Arguments:
             return kind if size < _LARGEST_INT else None
         return kind if kind is Value and self.takes_nodes else None
 
-    def rebuilt(self, leaves: Iterable[Value] | None, nodes: Iterable[Value] = ()) -> Any:
-        """The arguments with other nodes and, given a leaf for each of `numbers`, stand-ins."""
+    def call(
+        self, f: Callable[[Any, Any], Any], leaves: Iterable[Value] | None, nodes: Iterable[Value]
+    ) -> Any:
+        """`f(args, named)` on a copy with these nodes and, given leaves, stand-in numbers."""
         numbers, others = iter(leaves or ()), iter(nodes)
 
         def replace(x: Any) -> Any:
             kind = self._kind(x)
             if kind is None or (leaves is None and kind is not Value):
-                return x
+                is_data = type(x) in (list, np.ndarray) and not any(x is y for y in self.objects)
+                return copy.copy(x) if is_data else x
             return _like(x, others if kind is Value else (StandIn(y, kind) for y in numbers))
 
-        return unflatten(self.structure, map(replace, self.leaves))
+        given, before = unflatten(self.structure, map(replace, self.leaves)), Snapshot()
+        _watch(before, given)
+        result = f(*given)
+        if not before.unchanged():
+            raise CannotCompile(
+                "the function changes a list, a dict or an array that it is given, which native "
+                "code would not do: return the new one, or compile the function around this one"
+            )
+        return result
+
+
+def _watch(snapshot: Snapshot, nest: Any, depth: int = 50) -> None:
+    if isinstance(nest, np.ndarray):
+        snapshot.array(nest)
+    elif type(nest) in (list, tuple, dict) and depth:
+        for item in nest if type(nest) is tuple else snapshot.items(nest):
+            _watch(snapshot, item, depth - 1)
 
 
 def _like(x: Any, items: Iterator[Any]) -> Any:

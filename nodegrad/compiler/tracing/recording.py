@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from nodegrad.compiler import CannotCompile, ChangesState
+from nodegrad.compiler.cost import eager_seconds
 from nodegrad.compiler.tracing.stand_ins import TESTS, Condition, StandIn
 from nodegrad.compiler.tracing.surroundings import Surroundings
 from nodegrad.engine import Value, functions, ops
@@ -67,6 +68,7 @@ class Recording(Watcher):
         self.outcomes: dict[Value, float] = {}
         self.draws: dict[Stream, list[Value]] = {}
         self.lookups: set[Value] = set()  # sums in which all terms but one are 0
+        self.cost_of_lookups = 0.0  # which eager code does not have
         self._one_hot: dict[tuple[Value, int], list[Any]] = {}
         self.nodes: list[Value] = []
         self.copies: dict[Value, Value] = {}  # leaves that take their number from another node
@@ -134,6 +136,8 @@ class Recording(Watcher):
             ahead = NODES.where(position < 0, NODES.add(position, size), position)
             self._one_hot[key] = [self.compare(operator.eq, ahead, k) for k in range(size)]
             self.require(functions.sum(self._one_hot[key]))
+            self.cost_of_lookups += eager_seconds([2] * size + [size])
+        self.cost_of_lookups += eager_seconds([2 * size])
         found = apply(ops.DOT, [*entries, *self._one_hot[key]])
         self.lookups.add(found.node if isinstance(found, StandIn) else found)
         return found

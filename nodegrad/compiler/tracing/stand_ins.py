@@ -51,7 +51,9 @@ def _computed(op: Op, operands: tuple[Any, ...]) -> Any:
         return Condition(result.node, np.bool_ if np.bool_ in kinds else bool)
     columns = [x.column if isinstance(x, StandIn) else x for x in operands]
     is_whole = [isinstance(x, np.ndarray) and x.ndim for x in columns]
-    if isinstance(result, StandIn) and any(is_whole) and not any(x is None for x in columns):
+    is_exact = kinds <= {int} and all(np.asarray(x).dtype != bool for x in columns)  # Python's ints
+    is_numpys = any(is_whole) and not is_exact
+    if isinstance(result, StandIn) and is_numpys and not any(x is None for x in columns):
         with np.errstate(all="ignore"):
             exact = op.forward(ARRAYS, *(np.asarray(x, float) for x in columns))
             try:
@@ -199,7 +201,8 @@ def as_row(row: list[Any], dtype: np.dtype[Any]) -> Any:
     """A row of numbers or of stand-ins, as the array that indexing a table of that type gives."""
     if not row or type(row[0]) is not StandIn:
         return np.array(row, dtype)
-    found = np.array([StandIn(x.node, dtype.type, x.column) for x in row], object)
+    kind = Condition if dtype == np.bool_ else StandIn
+    found = np.array([kind(x.node, dtype.type, x.column) for x in row], object)
     return found if _is_narrow(dtype) else found.view(NodeArray)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -44,8 +46,17 @@ class Trace:
         self.draws = {stream: len(leaves) for stream, leaves in recording.draws.items()}
         self.outcomes, self.lookups = tuple(recording.outcomes.values()), recording.lookups
         self.tape = with_weighted_sums(self.as_recorded, self.leaves)
-        self.cost = Cost(_input_counts(self.as_recorded), counts := _input_counts(self.tape))
+        self.differentiates, counts = recording.differentiates, _input_counts(self.tape)
+        self.cost = Cost(_input_counts(self.as_recorded), counts)
+        self.cost.eager -= recording.cost_of_lookups
         self.runs_to_wait = max([0, *(n for size, n in _WAITS.items() if len(counts) > size)])
+
+    @cached_property
+    def inner_results(self) -> list[int]:
+        """The results that other results are computed from."""
+        roots = [i for i in dict.fromkeys(self.tape.roots) if i >= self.leaves]
+        used = set(chain(*self.tape.inputs)) if len(roots) > 1 else ()
+        return [i for i in roots if i in used]
 
     def lower(self, variables: Collection[int]) -> Lowered:
         return Lowered(self.tape, self.lanes, self.leaves - self.lanes, variables, expand_op)
