@@ -68,8 +68,10 @@ class _Rows:
     """A copy of the user's tables, so that eager and native code see the same all through."""
 
     def __init__(self, rows: Any) -> None:
+        if hasattr(rows, "columns"):  # each keeps its own type
+            rows = [column for _, column in rows.items()]
         if not isinstance(rows, (tuple, list)) or not rows:
-            raise TypeError("rows is a tuple of tables, such as (X, y) or (t,)")
+            raise TypeError("rows is a tuple of tables, such as (X, y) or (t,), or a DataFrame")
         tables, self.forms = zip(
             *(as_table(x, f"rows[{k}]") for k, x in enumerate(rows)), strict=True
         )

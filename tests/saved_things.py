@@ -73,6 +73,21 @@ def graph_with_users_ops():
     return latest(replaced(Value(1.1, label="x")))
 
 
+def layers():
+    """What version 2 brought: arrays of nodes, layers of them, and dropout that has run."""
+    model = nn.Sequential(
+        nn.Embedding(3, 4, seed=0),
+        nn.Conv2d(1, 2, 2, seed=0),
+        ng.tanh,
+        nn.MaxPool2d(1),
+        nn.Flatten(),
+        nn.LayerNorm(6),
+        nn.Dropout(seed=0),
+    )
+    model([0, 2])
+    return model
+
+
 OPTIMIZERS = (nn.SGD, nn.AdaGrad, nn.RMSProp, nn.Adam, nn.AdamW)
 
 
@@ -83,9 +98,10 @@ def write(version):
         "optimizers": [in_training(kind) for kind in OPTIMIZERS],
         "graph": graph(),
         "users-ops": graph_with_users_ops(),
+        "layers": layers(),
     }
     for name, thing in pickles.items():
         (FOLDER / f"{version}-{name}.pickle").write_bytes(pickle.dumps(thing))
     models = {"gated": Gated(), "layer": nn.Layer(2, 2, seed=0), "neuron": nn.Neuron(2, seed=0)}
-    for name, model in models.items():
+    for name, model in (models | {"layers": layers()}).items():
         nn.save(model, FOLDER / f"{version}-{name}.safetensors")

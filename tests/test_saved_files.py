@@ -12,7 +12,7 @@ from pytest import approx
 import nodegrad as ng
 from nodegrad import nn
 
-pytestmark = pytest.mark.parametrize("version", ["v1"])
+every_version = pytest.mark.parametrize("version", ["v1", "v2"])
 
 
 def unpickled(version, name):
@@ -23,6 +23,7 @@ def predictions(model):
     return model.predict(things.X).ravel().tolist()
 
 
+@every_version
 def test_model_files(version):
     def load(name, *model):
         return nn.load(things.FOLDER / f"{version}-{name}.safetensors", *model)
@@ -32,13 +33,7 @@ def test_model_files(version):
     assert predictions(load("neuron")) == predictions(nn.Neuron(2, seed=0))
 
 
-def test_files_of_the_next_version_agree(version):
-    old, new = (
-        nn.load(things.FOLDER / f"{v}-gated.safetensors", things.Gated(1)) for v in (version, "v2")
-    )
-    assert predictions(new) == approx(predictions(old))
-
-
+@every_version
 def test_pickled_models(version):
     net, gated, cubed = unpickled(version, "models")
     assert predictions(net) == predictions(things.net())
@@ -48,6 +43,7 @@ def test_pickled_models(version):
     assert cubed([1, 0]).data == cubed.w[0].data ** 3
 
 
+@every_version
 def test_pickled_optimizers_carry_on_where_they_were(version):
     saved = unpickled(version, "optimizers")
     for (model, optimizer, history), kind in zip(saved, things.OPTIMIZERS, strict=True):
@@ -56,6 +52,7 @@ def test_pickled_optimizers_carry_on_where_they_were(version):
         assert history.loss + things.train(model, optimizer, 5).loss == approx(expected, rel=1e-12)
 
 
+@every_version
 def test_a_pickled_graph(version):
     root, twin = unpickled(version, "graph"), things.graph()
     for _ in range(2):
@@ -67,6 +64,7 @@ def test_a_pickled_graph(version):
     assert ng.nodes(root)[0].note == "mine"
 
 
+@every_version
 def test_a_pickled_graph_with_users_ops(version):
     ng.define_op("saved cube", things.cube, things.cube_slope)
     root = unpickled(version, "users-ops")
@@ -76,8 +74,16 @@ def test_a_pickled_graph_with_users_ops(version):
         unpickled(version, "users-ops")
 
 
+@every_version
 def test_a_pickle_opens_before_nodegrad_is_imported(version):
     code = f"import pickle; print(len(pickle.load(open('saved/{version}-models.pickle', 'rb'))))"
     assert (
         subprocess.check_output([sys.executable, "-c", code], cwd=things.FOLDER.parent)[:1] == b"3"
     )
+
+
+def test_layers_of_arrays():
+    twin, tokens = things.layers(), [[0, 1], [2, 2]]
+    loaded = nn.load(things.FOLDER / "v2-layers.safetensors")
+    assert loaded.predict(tokens) == approx(twin.predict(tokens))
+    assert unpickled("v2", "layers")([1, 2]).values == approx(twin([1, 2]).values)

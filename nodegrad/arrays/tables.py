@@ -81,7 +81,8 @@ def _as_floats(data: Any, shape: tuple[int, ...], name: str) -> Table:
         if not is_number(x) and not isinstance(x, Value):
             raise ValueError(
                 f"{_place(data, name, row, column)} holds {x!r}, which is not a number: "
-                "turn text into numbers or class indices, and fill in what is missing"
+                "turn text into numbers or class indices, as pandas' .cat.codes does, and fill in "
+                "what is missing"
             )
         if isinstance(x, Value) and is_recording() and (not is_leaf(x) or enclosing([x])):
             raise TypeError(
@@ -93,7 +94,8 @@ def _as_floats(data: Any, shape: tuple[int, ...], name: str) -> Table:
 
 
 def _place(data: Any, name: str, row: int, column: int) -> str:
-    heading = f" ({data.columns[column]!r})" if hasattr(data, "columns") else ""
+    label = data.columns[column] if hasattr(data, "columns") else getattr(data, "name", None)
+    heading = "" if label is None else f" ({label!r})"
     return f"{name} at row {row}, column {column}{heading}"
 
 

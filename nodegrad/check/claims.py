@@ -47,7 +47,13 @@ class Claims:
 
 
 def _is_blank(claim: Any) -> bool:
-    return claim is None or claim is ... or (isinstance(claim, str) and not claim.strip(" ?_.…"))
+    is_nan = isinstance(claim, float) and claim != claim  # an empty cell of a table
+    return (
+        claim is None
+        or claim is ...
+        or is_nan
+        or (isinstance(claim, str) and not claim.strip(" ?_.…"))
+    )
 
 
 def _read(claim: Any, name: str) -> Decimal:

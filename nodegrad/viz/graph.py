@@ -200,7 +200,8 @@ def verdict(scene: Scene, b: int) -> tuple[list[str], dict[str, str]]:
             "kink": f"KINK, {number(row.left)} or {number(row.right)}",
             "unresolved": "UNRESOLVED",
         }
-        lines = [f"grad {number(row.analytic, signed=True)}", said[row.verdict]]
+        given = number(row.analytic, signed=True) if row.analytic == row.analytic else "?"
+        lines = [f"grad {given}", said[row.verdict]]
         if culprits:
             lines[1:] = [said[worst]] * (worst != "ok") + ["CULPRIT", *textwrap.wrap(row.note, 30)]
     else:

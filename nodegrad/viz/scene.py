@@ -62,7 +62,8 @@ class Scene:
         # A leaf may hold a gradient from some other graph, so only results tell.
         self.has_grads = any(g for g, op in zip(self.grads, tape.ops, strict=True) if op)
         self.has_grads |= any(self.grads[i] for i in tape.roots)
-        self.names_all = report is not None  # where words point to a node, its card has its name
+        # Where words or answers point to a node, its card has its name.
+        self.names_all = report is not None or view.show == "values"
         self.tells_apart = False  # the nodes that share a label
         rows = report.rows if report is not None else []
         self.rows = {tape.index[row.node]: row for row in rows if row.node in tape.index}

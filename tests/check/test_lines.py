@@ -100,3 +100,25 @@ def test_lines_are_found_in_notebook_cells(tmp_path):
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     said = notebook.cells[-1].outputs[-1].text
     assert "`dh` (line 3) is right" in said and ":4: dw = dh * (1 - h)" in said
+
+
+def test_a_total_that_is_overwritten_with_a_helpers_result():
+    def run(w, xs):
+        h = np.zeros(3)
+        for x in xs:
+            h = h + np.sin(w * x)
+        return h
+
+    def step_back(dh, w, x):
+        return dh * np.cos(w * x) * x
+
+    def back(dh, w, xs):
+        dw = np.zeros(3)
+        for x in xs:
+            share = step_back(dh, w, x)
+            dw = share
+        return dw
+
+    w, *xs = np.random.default_rng(0).normal(size=(4, 3))
+    report = ng.check_layer(lambda w: run(w, xs), lambda dh, w: back(dh, w, xs), w)
+    assert "keeps only the last turn" in str(report) and "dw = share" in str(report).split("\n")[2]

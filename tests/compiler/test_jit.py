@@ -354,6 +354,14 @@ def test_rows(derivative, jit):
         assert path == other and np.shape(a) == np.shape(b) and a == approx(b)
 
 
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_data_frame_gives_each_column_in_its_own_type(jit):
+    table = pd.DataFrame({"x": [1.0, 2.0, 4.0], "k": [0, 1, 1]})
+    assert ng.jacobian(lambda p, x, k: p[k] * x, jit, rows=table)([1, 1]).sum(0).tolist() == [1, 6]
+    with pytest.raises(ValueError, match=r"\('k'\) holds 'a'.*cat.codes"):
+        ng.jacobian(np.add, rows=table.assign(k=pd.Categorical(["a"] * 3)))
+
+
 def test_rows_of_different_lengths_and_rows_outside_the_domain(recordings):
     sequences = [[1.0] * (k % 4) + [2.0] for k in range(100)]
     f = ng.value_and_grad(lambda w, xs: w * len(xs) * xs[-1], jit=True, rows=(sequences,))

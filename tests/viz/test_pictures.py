@@ -266,7 +266,7 @@ def test_several_roots_share_their_nodes():
 
 def test_a_worksheet_gives_no_gradient_away():
     svg = ng.draw(done(V(1.5, label="x") ** 3), show="values").svg
-    assert "6.75" not in svg and "3.38" in texts(svg) and svg.count("______") == 3
+    assert "6.75" not in svg and "power#1 = 3.38" in texts(svg) and svg.count("______") == 3
 
 
 def test_the_dark_theme(tmp_path):

@@ -123,7 +123,9 @@ class _Marking:
             elif trial.error:
                 likely = "backward" if trial.is_built else ""
                 own = self.suspects.in_method(name, likely)
-                places = [*own[:1] * trial.is_built, *trial.error_places, *own]
+                # What every op's `__init__` chokes on is the fault of the line that called it.
+                inner = sorted(trial.error_places, key=self.suspects.of_init.__contains__)
+                places = [*own[:1] * trial.is_built, *inner, *own]
                 self._blame(name, trial, "", places)
             elif trial.wrong:
                 cause = wording.gradient_cause(trial, self.alone[name])

@@ -21,6 +21,7 @@ class Suspects:
         # `__radd__ = __add__` is one op with two names.
         ops = {getattr(kind, name): trials for name, trials in reversed(list(basic.items()))}
         lines = ({p for t in trials for p in t.forward | t.backward} for trials in ops.values())
+        self.of_init = set(self.in_method("__init__", ""))
         self.sharers = Counter(place for own in lines for place in own)
 
     def in_method(self, name: str, likely: str) -> list[Place]:
@@ -47,7 +48,10 @@ class Suspects:
 
     def for_order(self, trial: Trial, likely: str) -> list[Place]:
         shared = [place for place in trial.backward if self.sharers[place] > 1]
-        return _ranked([*sorted(shared), *self.in_method("backward", "")], likely)
+        own = self.in_method("backward", "")
+        return _ranked(
+            [*(place for place in sorted(shared) if place not in self.of_init), *own], likely
+        )
 
     def _own(self, name: str, places: Iterable[Place]) -> list[Place]:
         return [place for place in places if self.sharers[place] == 1 and name in self.basic]
@@ -56,7 +60,7 @@ class Suspects:
 def _ranked(places: list[Place], likely: str) -> list[Place]:
     def is_unlikely(place: Place) -> bool:
         text = linecache.getline(*place)
-        is_plumbing = re.search(r"isinstance|^ *(assert|def|elif) |^ *if .*==", text)
+        is_plumbing = re.search(r"isinstance|lambda: *None|^ *(assert|def|elif) |^ *if .*==", text)
         return bool(is_plumbing) or not re.search(likely, text)
 
     return sorted(dict.fromkeys(places), key=is_unlikely)

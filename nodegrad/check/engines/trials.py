@@ -50,6 +50,8 @@ class Trial:
                     self.writers[k].append(place)
 
         root = _traced(lambda: evaluate(self.text, leaves), self.forward.__setitem__)
+        if root is None:
+            raise TypeError("it gives None, as when `return out` is missing")
         self.value, self.is_built = float(root.data), True
         if math.isfinite(self.value):
             _traced(root.backward, after_backward_line)

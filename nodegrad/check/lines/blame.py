@@ -225,10 +225,20 @@ class Blame:
                         return True
         return False
 
+    def overwritten_total(self) -> Made | None:
+        """A name that is assigned in each turn of a loop, where the turns' sum would be right."""
+        for m in sorted(self.descendants([self.culprit]), key=lambda m: -m.order):
+            turns = [x for x in self.made if (x.place, x.name, x.size) == (m.place, m.name, m.size)]
+            if m.name and len(turns) > 1 and len(self.turns[m.place, m.size]) == 1:
+                whole, factor = self.truths.match(m.size, np.sum([x.along for x in turns], axis=0))
+                if whole and factor == 1 and not whole.is_partial:
+                    return m
+        return None
+
     def _proven_faults(self, helpers: list[Made]) -> Iterator[Made]:
         """Arrays beside the culprit that are likelier to be at fault than its own line is."""
         culprit, sources = self.culprit, self.forward.sources
-        yield from filter(None, [self._faulty_helper()])
+        yield from filter(None, [self.overwritten_total(), self._faulty_helper()])
         for m in helpers:
             # An index that the forward run works out too, in another way.
             if m.is_mask and m.size == 1 and m.source not in sources.get(m.name, [m.source]):

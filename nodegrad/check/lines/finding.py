@@ -112,12 +112,20 @@ def _called(x: Made | Spot) -> str:
     return f"`{name}` (line {line})" if name else f"the result of line {line}"
 
 
+def _said_of(parent: Made) -> str:
+    if parent.truth and parent.truth.is_partial:
+        return f"{_called(parent)} holds only a share of a gradient, so see that none is left out. "
+    return f"{_called(parent)} is right. "
+
+
 def _statement(blame: Blame, meant: Truth | None) -> str:
     culprit = blame.culprit
+    if total := blame.overwritten_total():
+        return f"{_called(total)} keeps only the last turn of the loop: add them up, as with +=."
     parents = [
         m for m in blame.gradient_parents(culprit) if m.place[1] and m.place != culprit.place
     ]
-    text = f"{_called(max(parents, key=lambda m: m.order))} is right. " if parents else ""
+    text = _said_of(max(parents, key=lambda m: m.order)) if parents else ""
     if culprit not in blame.gradients and culprit.is_mask:
         return f"Every wrong result goes back to {_called(culprit)}."
     if not meant and culprit not in blame.wrong and not culprit.truth:
@@ -132,7 +140,8 @@ def _statement(blame: Blame, meant: Truth | None) -> str:
 def _patterns(blame: Blame, meant: Truth | None) -> Iterator[str]:
     culprit, truth = blame.culprit, blame.culprit.truth
     before = [m.factor for m in blame.gradient_parents(culprit) if m.truth]
-    factor = culprit.factor / (1.0 if culprit in blame.wrong or not before else before[0])
+    is_final = any(is_near(result.factor, culprit.factor) for result in blame.wrong)
+    factor = culprit.factor / (1.0 if is_final or not before else before[0])
     if culprit.is_transposed and truth and not truth.is_partial:
         yield "It is transposed."
     elif truth and is_near(factor, -1):

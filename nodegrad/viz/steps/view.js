@@ -1,6 +1,7 @@
 // Which part of the picture is on the stage. `scale` is in pixels for each of the picture's units.
 
 const READABLE = 1.42; // the smallest text is 10 units high
+const LEAST = 1.18; // and that on a card 12
 
 class View {
   constructor(stage) {
@@ -30,7 +31,7 @@ class View {
   }
 
   fit() {
-    Object.assign(this, { x: this.width / 2, y: this.height / 2, scale: this.fitting });
+    Object.assign(this, { x: this.width / 2, y: this.height / 2, scale: this.fitting, isZoomed: false });
     this.draw();
   }
 
@@ -42,7 +43,9 @@ class View {
     const seen = box.getBoundingClientRect();
     const [x, y] = this.pointAt(seen.x + seen.width / 2, seen.y + seen.height / 2);
     const filling = this.scale * Math.min(clientWidth / seen.width, clientHeight / seen.height);
-    this.scale = Math.max(Math.min(Math.max(this.scale, READABLE, this.fitting), filling), 1.18);
+    const isWhole = this.fitting >= LEAST && !this.isZoomed;
+    const wanted = isWhole ? this.fitting : Math.max(this.scale, READABLE, this.fitting);
+    this.scale = Math.max(Math.min(wanted, filling), LEAST);
     const within = (centre, size, shown) =>
       shown >= size ? size / 2 : Math.max(shown / 2, Math.min(size - shown / 2, centre));
     this.x = within(x, this.width, clientWidth / this.scale);
@@ -65,7 +68,7 @@ class View {
   zoom(factor, [x, y] = [this.x, this.y]) {
     const scale = Math.max(this.fitting / 2, Math.min(10, this.scale * factor));
     const kept = this.scale / scale;
-    Object.assign(this, { x: x + (this.x - x) * kept, y: y + (this.y - y) * kept, scale });
+    Object.assign(this, { x: x + (this.x - x) * kept, y: y + (this.y - y) * kept, scale, isZoomed: true });
     this.draw();
   }
 
