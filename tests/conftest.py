@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["MPLBACKEND"] = "Agg"
+collect_ignore = ["check/backprops"]  # programs to plant bugs in, one of which needs PyTorch
 
 settings.register_profile(
     "seeded",

@@ -195,6 +195,9 @@ class NodeArray(np.ndarray[Any, Any]):
 
     label = property(fset=_set_labels, doc="Assign a name, and each node is labelled as W[0,1].")
 
+    # NumPy 2.6 would otherwise ask each element for its real part.
+    real: Any = property(lambda self: self)
+
     def backward(self) -> None:
         """For an array of one element, such as a cost of shape (1, 1)."""
         if self.size != 1:

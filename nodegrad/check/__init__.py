@@ -2,8 +2,9 @@
 
 from nodegrad.check.array_checks import check_gradient
 from nodegrad.check.engines.marking import check_engine
-from nodegrad.check.graph_checks import check_op, gradcheck
+from nodegrad.check.graph_checks import gradcheck
 from nodegrad.check.layer_checks import check_layer
+from nodegrad.check.op_checks import check_op
 from nodegrad.check.report import Report, Row
 
 __all__ = [

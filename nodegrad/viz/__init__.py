@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from nodegrad.support.lazy import lazy_names
-from nodegrad.viz.layout import Digraph, LayoutError
+from nodegrad.viz.digraph import Digraph
+from nodegrad.viz.layout import LayoutError
 from nodegrad.viz.picture import Picture, draw, draw_dot
 
 if TYPE_CHECKING:

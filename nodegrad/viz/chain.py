@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from nodegrad.viz import style
-from nodegrad.viz.layout import Digraph
+from nodegrad.viz.digraph import Digraph
 from nodegrad.viz.style import clean, dot_label, number
 
 if TYPE_CHECKING:

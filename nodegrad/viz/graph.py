@@ -11,7 +11,7 @@ import graphviz
 
 from nodegrad.support.words import plural
 from nodegrad.viz import style
-from nodegrad.viz.layout import Digraph
+from nodegrad.viz.digraph import Digraph
 from nodegrad.viz.rows import rows_for_a_slide
 from nodegrad.viz.scene import Link, Scene
 from nodegrad.viz.style import dot_label, number

@@ -12,7 +12,7 @@ from nodegrad.graph.tape import Tape
 from nodegrad.nn import Module, Neuron
 from nodegrad.nn.layers import layers_of
 from nodegrad.viz import style
-from nodegrad.viz.layout import Digraph
+from nodegrad.viz.digraph import Digraph
 from nodegrad.viz.style import dot_label, number
 
 _MOST_SHOWN = 10  # neurons in a column

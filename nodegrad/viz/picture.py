@@ -19,8 +19,9 @@ from nodegrad.nn import Module
 from nodegrad.support.files import PathLike, write_whole
 from nodegrad.viz import svg
 from nodegrad.viz.chain import chain_dot
+from nodegrad.viz.digraph import Digraph
 from nodegrad.viz.graph import to_dot
-from nodegrad.viz.layout import TIMEOUT, Digraph, lay_out
+from nodegrad.viz.layout import TIMEOUT, lay_out
 from nodegrad.viz.network import network_dot
 from nodegrad.viz.scene import Scene, View
 from nodegrad.viz.steps import frames, page

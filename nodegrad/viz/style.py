@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import graphviz
 
-from nodegrad.viz.layout import Digraph
+from nodegrad.viz.digraph import Digraph
 
 FONT = "Arial"
 # Okabe and Ito's palette, which colour-blind readers can tell apart.

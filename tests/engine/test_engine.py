@@ -157,7 +157,7 @@ def test_a_nan_is_refused_and_harms_nothing():
         (V(-1).relu().sqrt() ** 2).backward()
     with pytest.raises(ValueError, match=r"node sqrt\(0.0\)"):  # far above where it ends up
         ((x.sin() * 2).sqrt() ** 2).backward()
-    with pytest.raises(ValueError, match=r"mine\(-1.0\).*math domain error"):
+    with pytest.raises(ValueError, match=r"mine\(-1.0\).*(math domain error|nonnegative)"):
         ng.define_op("mine", abs, math.sqrt)(V(-1)).backward()
 
 

@@ -54,7 +54,8 @@ _PLAIN_BASES |= {"OrderedDict", "Enum"}
 _MACHINERY = {"logging", "threading", "_io", "asyncio", "concurrent", "multiprocessing", "tqdm"}
 _ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "eval"}
 _NOT_IN_A_CALL = {"init", "post_init", "new", "repr", "str", "eq", "hash", "setattr", "delattr"}
-_NOT_IN_A_CALL |= {"getstate", "setstate", "getnewargs", "replace", "init_subclass", "annotate"}
+_NOT_IN_A_CALL |= {"getstate", "setstate", "getnewargs", "replace", "init_subclass"}
+_NOT_IN_A_CALL |= {"annotate", "annotate_func"}
 _NODES_OWN = {"_neuron", "_symbol", *vars(Node)}
 
 
