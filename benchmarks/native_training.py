@@ -120,7 +120,7 @@ def compare(sizes, activation, rows, steps, goals):
 
     runs = [lambda train=train, n=n: train(n) for train, n in peers.values()]
     our_time, *times = seconds(lambda: ours(steps), *runs, rounds=3)
-    work = f"{'-'.join(map(str, sizes))} {activation}, {rows} rows"
+    work = f"{'-'.join(map(str, sizes))} {activation}, {rows} row{'s' * (rows > 1)}"
     for (peer, (_, n)), time, goal in zip(peers.items(), times, goals, strict=True):
         row(work, our_time / steps, peer, time / n, goal)
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import Element
 
 import graphviz
@@ -24,9 +24,11 @@ from nodegrad.viz.graph import to_dot
 from nodegrad.viz.layout import TIMEOUT, lay_out
 from nodegrad.viz.network import network_dot
 from nodegrad.viz.scene import Scene, View
-from nodegrad.viz.steps import frames, page
-from nodegrad.viz.steps.story import Story
 from nodegrad.viz.style import dark_dot
+
+# The steps load NumPy, which a still picture does not need, so they are imported where used.
+if TYPE_CHECKING:
+    from nodegrad.viz.steps.story import Story
 
 FORMATS = ("svg", "png", "pdf", "dot", "html")
 _MOST_PIXELS = 16_000  # along one side of a PNG, well inside what Cairo can make
@@ -138,6 +140,8 @@ class Picture:
     @cached_property
     def html(self) -> str:
         """The step-through page."""
+        from nodegrad.viz.steps import page
+
         return page.html(*self._story(is_page=True), self._quiz, self._dark)
 
     def save(self, path: PathLike) -> Path:
@@ -153,6 +157,8 @@ class Picture:
 
     def save_frames(self, folder: PathLike) -> list[Path]:
         """Write the page's steps as step-000.svg and on, or to a name in .pdf as one deck."""
+        from nodegrad.viz.steps import frames
+
         slides = list(frames.frames(*self._story(is_page=False), self._dark))
         if Path(folder).suffix.lower() == ".pdf":
             return [write_whole(folder, frames.as_pdf(slides))]
@@ -166,6 +172,8 @@ class Picture:
         return svg.finish(lay_out(source, "svg", self._engine, self._timeout), tooltips)
 
     def _story(self, is_page: bool) -> tuple[Element, Story]:
+        from nodegrad.viz.steps.story import Story
+
         if self._scene is None:
             raise ValueError("only a graph has steps: draw the model's loss to step through it")
         if self._scene.view.show == "values":

@@ -325,6 +325,10 @@ def test_a_training_loop_keeps_flat_memory():
     assert late - early < 10_000
 
 
-def test_importing_value_loads_no_heavy_library():
-    code = "import sys; from nodegrad import Value, nn; print('numpy' in sys.modules)"
+def test_values_and_still_pictures_load_no_heavy_library():
+    code = (
+        "import sys; from nodegrad import Value, draw, nn\n"
+        "draw(Value(1) * 2).svg\n"
+        "print('numpy' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
