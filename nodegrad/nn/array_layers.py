@@ -15,7 +15,8 @@ from nodegrad.arrays import NodeArray, array
 from nodegrad.arrays.elements import objects
 from nodegrad.engine.fast_paths import dots
 from nodegrad.engine.functions import NODES, take
-from nodegrad.engine.modes import group, mode
+from nodegrad.engine.modes import compiling, group, mode
+from nodegrad.engine.node import numbers_of
 from nodegrad.engine.noise import Stream
 from nodegrad.engine.numbers import as_array, as_float
 from nodegrad.nn.layers import Seed, check_size, generator
@@ -77,7 +78,9 @@ class Embedding(ArrayLayer):
 
     def forward(self, x: Any) -> Any:
         table, indices = self.weight.view(np.ndarray), x.ravel().tolist()
-        # An index below 0 is a mistake here, so it is sent out of range.
+        if not compiling() and (lowest := min(numbers_of(indices), default=0)) < 0:
+            raise IndexError(f"an Embedding's indices start at 0, so {lowest:g} is out of range")
+        # Native code sends an index below 0 out of range, and so comes back to the line above.
         rows = [take(table, NODES.where(k < 0, k - len(table), k)) for k in indices]
         return objects((w for row in rows for w in row), (*x.shape, table.shape[1])).view(NodeArray)
 

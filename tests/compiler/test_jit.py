@@ -5,6 +5,7 @@ import itertools
 import math
 import pickle
 import random
+import types
 import warnings
 
 import numpy as np
@@ -466,3 +467,34 @@ def test_dropout_in_ones_own_loop_has_the_eager_masks_and_the_checker_holds_them
         return np.array([*found, gradients(f([1.0, 1.0]), model.parameters())])
 
     assert outcome(ng.jit) == approx(outcome(lambda f: f))
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "getattr(config, 'k' + 'ey', 1.0)",
+        "vars(config).get('key', 1.0)",
+        "config.__dict__.get('key', 1.0)",
+        "globals().get('key', 1.0)",
+        "other.__globals__.get('key', 1.0)",
+        "eval('config.key') if 'key' in dir(config) else 1.0",
+    ],
+)
+def test_a_name_that_is_looked_up_as_the_function_runs_is_watched(reading):
+    config, w = types.ModuleType("config"), Value(2.0)
+    script = {"__name__": "script", "config": config, "w": w}
+    exec(f"def other(): pass\ndef f(x): return w * x * ({reading})", script)
+    fast = ng.jit(script["f"])
+    assert fast(3.0).data == 6
+    for key in (5.0, 7.0):  # first a new name, then a new value
+        script["key"] = config.key = key
+        assert fast(3.0).data == 6 * key
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ng.jit])
+def test_an_embedding_names_the_negative_index_that_it_was_given(wrap):
+    table = nn.Embedding(3, 2)
+    total = wrap(lambda k: table(k).sum())
+    total(1)
+    with pytest.raises(IndexError, match="so -1 is out of range"):
+        total(-1)

@@ -2,7 +2,8 @@
 
 Nodes are read afresh at each call. Everything else is baked into a recording: numbers, arrays and
 containers in closures, globals, defaults and attributes, and which node a name means. Of an
-attribute or a module, the function can reach only the names that its code mentions.
+attribute or a module, the function can reach only the names that its code mentions, unless it can
+look names up as it runs, as `getattr` does.
 """
 
 from __future__ import annotations
@@ -52,7 +53,9 @@ _PLAIN_BASES = {"object", "ABC", "Generic", "Protocol", "SimpleNamespace", "tupl
 _PLAIN_BASES |= {"OrderedDict", "Enum"}
 # These lead everywhere, and to nothing that a formula reads.
 _MACHINERY = {"logging", "threading", "_io", "asyncio", "concurrent", "multiprocessing", "tqdm"}
-_ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "eval"}
+_ANY_GLOBAL = {"globals", "eval", "exec", "__globals__", "f_globals"}
+_ANY_NAME = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", *_ANY_GLOBAL}
+_ANY_NAME |= {"__getattribute__", "getattr_static", "getmembers"}
 _NOT_IN_A_CALL = {"init", "post_init", "new", "repr", "str", "eq", "hash", "setattr", "delattr"}
 _NOT_IN_A_CALL |= {"getstate", "setstate", "getnewargs", "replace", "init_subclass"}
 _NOT_IN_A_CALL |= {"annotate", "annotate_func"}
@@ -254,12 +257,21 @@ class Surroundings(Snapshot):
         )
         if found.doubt:  # it may import them
             yield from (sys.modules[name] for name in found.of_others & sys.modules.keys())
+        if (found.globals | found.of_others) & _ANY_GLOBAL:
+            self._open_whole(namespace)
         outer = dict(self._cells(function))
         for name in sorted(found.globals):
             is_builtin = name not in namespace
             outer[name] = vars(builtins).get(name) if is_builtin else self.name(namespace, name)
         for name, thing in outer.items():
             yield from self._as_used(name, thing)
+
+    def _open_whole(self, namespace: dict[str, Any]) -> None:
+        """Watch every global of a module, since the code may ask for any, or for a new one."""
+        if not any(holder is namespace for holder, _ in self._namespaces):
+            self.holds_state = True
+            self.watch(partial(len, namespace))
+            self._namespaces.append((namespace, {k for k in namespace if not k.startswith("__")}))
 
     def _as_used(self, name: str, thing: Any) -> Iterable[Any]:
         """Of a class that is never called, no `__init__` runs."""
@@ -272,6 +284,8 @@ class Surroundings(Snapshot):
         """What the objects, classes and modules found so far hold under the names found so far."""
         for holder, unseen in self._namespaces:
             is_module = isinstance(holder, ModuleType)
+            if is_module and self._names & _ANY_NAME and _is_the_users(holder):
+                self._open_whole(vars(holder))
             names = unseen & (self._module_names if is_module else self._names)
             names = unseen.copy() if not is_module and self._names & _ANY_NAME else names
             unseen -= names
@@ -292,6 +306,10 @@ class Surroundings(Snapshot):
 def _is_patch(x: Any) -> bool:
     """Whether a member of one of our classes is a function of the user's."""
     return isinstance(x, FunctionType) and not is_library(x.__globals__.get("__name__"))
+
+
+def _is_the_users(module: ModuleType) -> bool:
+    return not is_library(module.__name__) and not is_installed(module.__name__)
 
 
 def _is_ours(kind: type) -> bool:
