@@ -475,6 +475,7 @@ def test_dropout_in_ones_own_loop_has_the_eager_masks_and_the_checker_holds_them
         "getattr(config, 'k' + 'ey', 1.0)",
         "vars(config).get('key', 1.0)",
         "config.__dict__.get('key', 1.0)",
+        "config.key if hasattr(config, 'key') else 1.0",
         "globals().get('key', 1.0)",
         "other.__globals__.get('key', 1.0)",
         "eval('config.key') if 'key' in dir(config) else 1.0",

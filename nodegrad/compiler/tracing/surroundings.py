@@ -153,6 +153,8 @@ class Surroundings(Snapshot):
         """Watch one object, and give the objects that it leads to."""
         if isinstance(thing, ModuleType):
             self._namespaces.append((thing, set(dir(thing))))
+            if _is_the_users(thing):
+                self.watch(partial(len, vars(thing)))  # it may gain a name that the code tries
         elif isinstance(thing, FunctionType) and not is_library(thing.__globals__.get("__name__")):
             yield from self._look_into_function(thing)
         elif isinstance(thing, type) and not is_library(thing.__module__):
