@@ -62,6 +62,22 @@ def _ignoring_nan(function: Function) -> Function:
     return lambda x, y: function(m.where(is_nan(x), y, x), m.where(is_nan(y), x, y))
 
 
+def _log_beta(a: Any, b: Any) -> Any:
+    """The lgammas of a large argument would cancel, so Stirling's series gives their difference."""
+    is_first = compare(operator.gt, a, b)
+    large, small = m.where(is_first, a, b), m.where(is_first, b, a)
+    is_far = compare(operator.gt, large, 100) & compare(operator.gt, a + b, 100)
+    x, h = m.where(is_far, large, 100.0), m.where(is_far, small, 0.0)  # in the series' domain
+    series = h - h * m.log(x + h) - (x - 0.5) * m.log1p(h / x)
+    series = series + (_stirling_tail(x) - _stirling_tail(x + h))
+    return m.lgamma(small) + m.where(is_far, series, m.lgamma(large) - m.lgamma(a + b))
+
+
+def _stirling_tail(x: Any) -> Any:
+    r = 1 / x
+    return r * (1 / 12 - r * r * (1 / 360 - r * r / 1260))
+
+
 def _huber(delta: Any, x: Any) -> Any:
     is_near = compare(operator.le, abs(x), delta)
     return choose(is_near, 0.5 * x * x, delta * (abs(x) - 0.5 * delta))
@@ -96,7 +112,7 @@ COMPOSED: dict[str, Function] = {
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
     "log_expit": lambda x: -m.softplus(-x),
     "xlog1py": lambda x, y: x * m.log1p(m.where(is_true(x) | compare(operator.gt, y, -1), y, 0.0)),
-    "betaln": lambda a, b: m.lgamma(a) + m.lgamma(b) - m.lgamma(a + b),
+    "betaln": _log_beta,
     "gamma": lambda x: m.exp(m.lgamma(x)) * (1 - 2 * (m.floor(m.clip(x, max=0.0)) % 2)),
     "huber": _huber,
 }

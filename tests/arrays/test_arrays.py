@@ -240,3 +240,17 @@ def test_the_manuals_table_lists_what_there_is():
     assert ours - listed <= {"around", "copyto", "linalg.matmul"}
     idioms = (Path(__file__).parent / "idioms.py").read_text("utf-8")
     assert all(f".{name}(" in idioms for name in listed - ours - {"np", "scipy.special"})
+
+
+@pytest.mark.parametrize("jit", [False, True])
+def test_betaln_keeps_its_digits_when_an_argument_is_large(jit):
+    import mpmath
+    from scipy.special import betaln
+
+    ours = ng.value_and_grad(lambda x: betaln(x[0], x[1]), jit=jit)
+    for a, b in [(2, 3), (3, 3), (101, 2.5), (200, 200), (1e15, 2.5), (0.3, 1e12), (150, -70.5)]:
+        with mpmath.workdps(50):
+            total = mpmath.mpf(a) + b
+            value = float(mpmath.log(abs(mpmath.beta(a, b))))
+            slopes = [float(mpmath.digamma(x) - mpmath.digamma(total)) for x in (a, b)]
+        np.testing.assert_allclose(np.append(*ours([a, b])), [value, *slopes], rtol=1e-11)
